@@ -1,0 +1,43 @@
+//! The `onset` program: runs, times and inspects bundles.
+
+mod bench;
+mod inspect;
+mod run;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Tells what action is happening now, and how far to trust the answer.
+#[derive(Parser)]
+#[command(name = "onset", version)]
+enum Command {
+    /// Detect actions in a recording or a live pipe
+    Run(run::Arguments),
+    /// Time one step of a model on this machine
+    Bench(bench::Arguments),
+    /// Check a bundle and describe it
+    Inspect(inspect::Arguments),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Run(arguments) => run::run(arguments),
+        Command::Bench(arguments) => bench::run(arguments),
+        Command::Inspect(arguments) => inspect::run(arguments),
+    };
+    // A reader such as `head` may leave once it has enough.
+    let reader_left = |error: &anyhow::Error| {
+        error
+            .downcast_ref::<std::io::Error>()
+            .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+    };
+    match outcome {
+        Err(error) if !reader_left(&error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}

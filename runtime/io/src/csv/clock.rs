@@ -1,0 +1,166 @@
+//! Finds the time column and its unit, and reads its cells.
+
+use jiff::fmt::strtime::BrokenDownTime;
+use jiff::{Timestamp, civil, tz::Offset};
+use onset::{MAX_TIME, SECOND, Time};
+
+use super::number::is_number;
+use super::{Column, Sheet, key};
+use crate::error::quoted;
+use crate::{Error, FileRule, Result, TimeUnit};
+
+/// Usual names of a time column, the likeliest first. Each may end in a unit, as in `time_ms`.
+const NAMES: [&str; 9] =
+    ["timestamp", "time_stamp", "time", "t", "stamp", "datetime", "date_time", "elapsed", "date"];
+
+/// The fastest rows that are believed: 100 kHz.
+const SHORTEST_STEP: Time = 10_000;
+
+/// The time column's position, and the unit that its name ends in.
+pub(super) fn find_column(
+    columns: &[Column],
+    rule: &FileRule,
+) -> Option<(usize, Option<TimeUnit>)> {
+    let keys: Vec<String> = columns.iter().map(|column| key(&column.name)).collect();
+    let suffix = |key: &str| TimeUnit::named(key.rsplit('_').next()?);
+    let stem_is = |key: &str, name: &str| {
+        key == name
+            || (suffix(key).is_some() && key.rsplit_once('_').is_some_and(|(stem, _)| stem == name))
+    };
+    let stated =
+        rule.time.as_ref().and_then(|name| columns.iter().position(|column| column.is(name)));
+    let usual = || NAMES.iter().find_map(|name| keys.iter().position(|key| stem_is(key, name)));
+    let unit_alone = || keys.iter().position(|key| key.len() > 2 && TimeUnit::named(key).is_some());
+    let column = stated.or_else(usual).or_else(unit_alone)?;
+    Some((column, suffix(&keys[column])))
+}
+
+/// Where a table's times come from.
+#[derive(Clone, Debug)]
+pub(super) enum Clock {
+    Rate(f64),
+    Column { column: usize, unit: TimeUnit, format: Option<String> },
+}
+
+impl Clock {
+    pub fn of(sheet: &Sheet, rule: &FileRule) -> Result<Self> {
+        let fail = |cause: String| Error::new(sheet.name(), cause);
+        let (column, suffix) = match (find_column(sheet.columns(), rule), rule.rate) {
+            (Some(found), None) => found,
+            (Some(found), Some(_)) if rule.columns.is_some() && sheet.has_header() => found,
+            (_, Some(rate)) if rate > 1e-3 && rate <= 1e5 => return Ok(Self::Rate(rate)),
+            (_, Some(rate)) => {
+                return Err(fail(format!("a rate of {rate} is outside 0.001 to 100000")));
+            }
+            (None, None) => {
+                return Err(fail("the recipe must name a time column or state a rate".into()));
+            }
+        };
+        let Column { name, unit } = &sheet.columns()[column];
+        let cells: Vec<&str> = sheet.sample(column).filter(|cell| is_number(cell)).collect();
+        let stated = match unit.as_deref().map(|unit| (unit, TimeUnit::named(unit))) {
+            Some((unit, None)) if !cells.is_empty() => {
+                return Err(fail(format!("the time unit {unit:?} is not one of s, ms, us and ns")));
+            }
+            stated => stated.and_then(|stated| stated.1),
+        };
+        let unit = stated.or(suffix).or(rule.time_unit).or_else(|| evident_unit(&cells)).ok_or_else(|| {
+            let start = cells[..cells.len().min(3)].join(", ");
+            fail(format!(
+                "the unit of {name:?} ({start}, …) is unclear; put it in the header, as in \"{name} (ms)\", \
+                 or set time_unit in the recipe"
+            ))
+        })?;
+        Ok(Self::Column { column, unit, format: rule.time_format.clone() })
+    }
+}
+
+/// The unit of unlabelled times, where only one is believable: seconds with fractions, or a count
+/// since 1970 that falls in this century.
+fn evident_unit(cells: &[&str]) -> Option<TimeUnit> {
+    let values: Vec<f64> =
+        cells.iter().filter_map(|cell| cell.replace(',', ".").parse().ok()).collect();
+    let mut steps: Vec<f64> = values.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
+    steps.retain(|&step| step > 0.0);
+    steps.sort_by(f64::total_cmp);
+    let step = steps.get(steps.len() / 2);
+    let believable = |unit: TimeUnit, longest: Time| {
+        let step = step.map(|step| (step * unit.length() as f64) as Time);
+        step.is_none_or(|step| (SHORTEST_STEP..longest).contains(&step))
+    };
+    let is_date = |unit: TimeUnit| {
+        let first =
+            values.first().map_or(0.0, |first| first * unit.length() as f64 / SECOND as f64);
+        (9.5e8..4.1e9).contains(&first) && believable(unit, 10 * SECOND)
+    };
+    let date = [TimeUnit::S, TimeUnit::Ms, TimeUnit::Us, TimeUnit::Ns]
+        .into_iter()
+        .find(|&unit| is_date(unit));
+    date.or_else(|| believable(TimeUnit::S, SECOND).then_some(TimeUnit::S))
+}
+
+/// Reads a number in `unit`, an ISO 8601 date, a time of day, or a date in `format`. A date with no
+/// offset is taken as UTC.
+pub fn parse_time(
+    cell: &[u8],
+    unit: TimeUnit,
+    format: Option<&str>,
+) -> std::result::Result<Time, String> {
+    let time = format.and_then(|format| formatted(cell, format)).or_else(|| decimal(cell, unit));
+    match time.or_else(|| unusual(str::from_utf8(cell).ok()?, unit)) {
+        Some(time) if time.abs() <= i128::from(MAX_TIME) => Ok(time as Time),
+        Some(_) => {
+            Err(format!("{} is more than 285 years from zero; check its unit", quoted(cell)))
+        }
+        None => Err(format!(
+            "{} is not a number or an ISO 8601 date; set time_format for others",
+            quoted(cell)
+        )),
+    }
+}
+
+/// Exact, where a float would blur a date's microseconds across a frame's edge.
+#[inline]
+fn decimal(cell: &[u8], unit: TimeUnit) -> Option<i128> {
+    let (sign, digits) = cell.strip_prefix(b"-").map_or((1, cell), |digits| (-1, digits));
+    let mark = digits.iter().position(|byte| b".,".contains(byte)).unwrap_or(digits.len());
+    let digit = |byte: &u8| byte.is_ascii_digit().then(|| u64::from(byte - b'0'));
+    let whole = digits[..mark]
+        .iter()
+        .try_fold(0u64, |sum, byte| sum.checked_mul(10)?.checked_add(digit(byte)?))?;
+    // In tenths of a nanosecond, to round on.
+    let (mut fraction, mut place) = (0, unit.length() as u64);
+    for byte in digits.iter().skip(mark + 1) {
+        fraction += digit(byte)? * place;
+        place /= 10;
+    }
+    (mark > 0).then(|| {
+        sign * (i128::from(whole) * i128::from(unit.length()) + i128::from((fraction + 5) / 10))
+    })
+}
+
+fn formatted(cell: &[u8], format: &str) -> Option<i128> {
+    let parts = BrokenDownTime::parse(format, cell).ok()?;
+    let dated = parts.to_timestamp().or_else(|_| Offset::UTC.to_timestamp(parts.to_datetime()?));
+    dated.map(Timestamp::as_nanosecond).ok().or_else(|| Some(since_midnight(parts.to_time().ok()?)))
+}
+
+fn unusual(cell: &str, unit: TimeUnit) -> Option<i128> {
+    if let Ok(value) = cell.parse::<f64>() {
+        return value
+            .is_finite()
+            .then(|| (value * unit.length() as f64).round().clamp(-1e30, 1e30) as i128);
+    }
+    // Asking first spares the error that a failed parse allocates.
+    if cell.as_bytes().get(2) == Some(&b':') {
+        return cell.parse().ok().filter(|_| cell.len() >= 8).map(since_midnight);
+    }
+    let has_offset = cell.get(10..)?.contains(['Z', 'z', '+', '-']);
+    let dated =
+        if has_offset { cell.parse() } else { Offset::UTC.to_timestamp(cell.parse().ok()?) };
+    dated.ok().map(Timestamp::as_nanosecond)
+}
+
+fn since_midnight(time: civil::Time) -> i128 {
+    time.duration_since(civil::Time::midnight()).as_nanos()
+}

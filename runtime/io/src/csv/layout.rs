@@ -1,0 +1,96 @@
+//! Finds a sheet's delimiter and header from its first rows.
+
+use super::Column;
+use super::number::is_number;
+use super::rows::{Next, Rows};
+use crate::TimeUnit;
+
+/// A space is tried last, and only if no other fits, since names may contain spaces.
+const DELIMITERS: [&[u8]; 2] = [b"\t;,|", b" "];
+
+/// How to know a sheet's header.
+#[derive(Clone, Copy)]
+pub struct Header<'a> {
+    /// Whether a row could be the header. The widest such row is.
+    pub fits: &'a dyn Fn(&[Column]) -> bool,
+    /// The columns of a sheet that has no header.
+    pub otherwise: Option<&'a [String]>,
+    /// What to say if there is neither.
+    pub expected: &'a str,
+}
+
+pub(super) struct Layout {
+    pub delimiter: u8,
+    pub columns: Vec<Column>,
+    /// The header's cells as they were written, to know a repeat of it.
+    pub header: Vec<String>,
+    /// Rows before the data: titles, the header and units.
+    pub skip: usize,
+    /// The first rows of data.
+    pub sample: Vec<Vec<String>>,
+}
+
+impl Layout {
+    /// The layout of a sheet that begins with `start`, which ends at a row's end.
+    pub fn find(start: &[u8], header: Header) -> Option<Self> {
+        let with_header = DELIMITERS.into_iter().find_map(|delimiters| {
+            let layouts =
+                delimiters.iter().filter_map(|&delimiter| Self::headed(start, delimiter, header));
+            layouts.max_by_key(|layout| width(&layout.header))
+        });
+        let mut all = DELIMITERS.concat().into_iter();
+        with_header
+            .or_else(|| all.find_map(|delimiter| Self::bare(start, delimiter, header.otherwise?)))
+    }
+
+    fn headed(start: &[u8], delimiter: u8, header: Header) -> Option<Self> {
+        let mut rows = split(start, delimiter);
+        let columns =
+            |row: &[String]| row.iter().map(|cell| Column::parse(cell)).collect::<Vec<_>>();
+        let fitting = (0..rows.len()).rev().filter(|&row| (header.fits)(&columns(&rows[row])));
+        let at = fitting.max_by_key(|&row| width(&rows[row]))?;
+        let mut sample = rows.split_off(at + 1);
+        let (mut columns, header, mut skip) = (columns(&rows[at]), rows.pop()?, at + 1);
+        let bare = |cell: &String| cell.trim_matches(['(', ')', '[', ']']).to_owned();
+        let is_units = |row: &Vec<String>| {
+            row.iter().any(|cell| TimeUnit::named(&bare(cell)).is_some())
+                && !row.iter().any(|cell| is_number(cell))
+        };
+        if sample.first().is_some_and(is_units) {
+            for (column, unit) in columns.iter_mut().zip(sample.remove(0).iter().map(bare)) {
+                column.unit =
+                    column.unit.take().or((!unit.is_empty() && unit != "-").then_some(unit));
+            }
+            skip += 1;
+        }
+        sample.retain(|row| width(row) > 0 && *row != header);
+        Some(Self { delimiter, columns, header, skip, sample })
+    }
+
+    fn bare(start: &[u8], delimiter: u8, names: &[String]) -> Option<Self> {
+        let mut sample = split(start, delimiter);
+        sample.retain(|row| width(row) > 0 && !row[0].starts_with('#'));
+        let columns = names.iter().map(|name| Column::parse(name)).collect();
+        let layout = Self { delimiter, columns, header: Vec::new(), skip: 0, sample };
+        (layout.sample.first()?.len() == names.len()).then_some(layout)
+    }
+}
+
+fn width(row: &[String]) -> usize {
+    row.iter().filter(|cell| !cell.is_empty()).count()
+}
+
+/// Enough rows to pass any title and to measure the rate.
+fn split(mut start: &[u8], delimiter: u8) -> Vec<Vec<String>> {
+    let (mut rows, mut split) = (Rows::new(delimiter), Vec::new());
+    while split.len() < 200 {
+        match rows.read(&mut start) {
+            Ok(Next::Row) => {
+                split.push(rows.cells().map(|cell| String::from_utf8_lossy(cell).into()).collect())
+            }
+            Ok(Next::Pending) => {}
+            Ok(Next::End) | Err(_) => break,
+        }
+    }
+    split
+}

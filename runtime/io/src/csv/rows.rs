@@ -1,0 +1,109 @@
+//! Splits bytes into rows of cells, in fixed storage, resuming wherever the bytes ran out.
+
+use csv_core::ReadRecordResult;
+
+/// The longest row.
+pub(super) const MAX_ROW_BYTES: usize = 1 << 20;
+/// The most cells in a row.
+const MAX_CELLS: usize = 16_384;
+
+/// What came of asking for a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    /// There is one.
+    Row,
+    /// More bytes are needed.
+    Pending,
+    /// There are no more.
+    End,
+}
+
+pub(super) struct Rows {
+    parser: csv_core::Reader,
+    /// Whether runs of the delimiter count as one, as spaces do.
+    merges: bool,
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+    /// How much of `bytes` and `ends` the row in progress fills.
+    filled: (usize, usize),
+    cells: usize,
+    line: u64,
+}
+
+impl Rows {
+    pub fn new(delimiter: u8) -> Self {
+        Self {
+            parser: csv_core::ReaderBuilder::new().delimiter(delimiter).build(),
+            merges: delimiter == b' ',
+            bytes: vec![0; MAX_ROW_BYTES],
+            ends: vec![0; MAX_CELLS],
+            filled: (0, 0),
+            cells: 0,
+            line: 1,
+        }
+    }
+
+    /// Takes bytes from the front of `input` up to a row's end. Empty input means there is no more.
+    pub fn read(&mut self, input: &mut &[u8]) -> Result<Next, &'static str> {
+        let (bytes, ends) = (&mut self.bytes[self.filled.0..], &mut self.ends[self.filled.1..]);
+        let (result, read, wrote, ended) = self.parser.read_record(input, bytes, ends);
+        // The parser has already counted the newline that ends this row.
+        self.line = self.parser.line() - u64::from(input[..read].ends_with(b"\n"));
+        *input = &input[read..];
+        self.filled = (self.filled.0 + wrote, self.filled.1 + ended);
+        match result {
+            ReadRecordResult::InputEmpty => Ok(Next::Pending),
+            ReadRecordResult::End => Ok(Next::End),
+            ReadRecordResult::OutputFull => {
+                Err("the row is longer than 1 MiB, or a quote is not closed")
+            }
+            ReadRecordResult::OutputEndsFull => Err("the row has more than 16384 cells"),
+            ReadRecordResult::Record => {
+                self.cells = std::mem::take(&mut self.filled).1;
+                if self.merges {
+                    self.drop_empty_cells();
+                }
+                Ok(Next::Row)
+            }
+        }
+    }
+
+    fn drop_empty_cells(&mut self) {
+        let (mut kept, mut start) = (0, 0);
+        for cell in 0..self.cells {
+            let end = self.ends[cell];
+            self.ends[kept] = end;
+            kept += usize::from(end > start);
+            start = end;
+        }
+        self.cells = kept;
+    }
+
+    /// The line on which the last row ended.
+    pub fn line(&self) -> u64 {
+        self.line
+    }
+
+    pub fn len(&self) -> usize {
+        self.cells
+    }
+
+    /// A cell without its padding; empty past the row's end.
+    #[inline]
+    pub fn cell(&self, index: usize) -> &[u8] {
+        if index >= self.cells {
+            return &[];
+        }
+        let start = if index == 0 { 0 } else { self.ends[index - 1] };
+        self.bytes[start..self.ends[index]].trim_ascii()
+    }
+
+    pub fn cells(&self) -> impl Iterator<Item = &[u8]> {
+        (0..self.cells).map(|index| self.cell(index))
+    }
+
+    #[inline]
+    pub fn is_blank(&self) -> bool {
+        self.cells().all(<[u8]>::is_empty)
+    }
+}

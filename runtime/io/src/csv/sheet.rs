@@ -1,0 +1,198 @@
+//! A file of rows under a header.
+
+use std::fmt::Display;
+use std::ops::Range;
+
+use super::Column;
+use super::layout::{Header, Layout};
+use super::number::Decimal;
+use super::rows::{MAX_ROW_BYTES, Next, Rows};
+use crate::{Error, Result, Stream};
+
+const BUFFER: usize = 1 << 16;
+/// Rows that a pipe must give before its layout and time unit are judged.
+const FIRST_ROWS: usize = 2;
+
+/// Yields the rows of a delimited file. Blank rows, `#` comments and repeats of the header are
+/// skipped.
+pub struct Sheet {
+    stream: Stream,
+    buffer: Vec<u8>,
+    unread: Range<usize>,
+    ended: bool,
+    rows: Rows,
+    layout: Layout,
+    decimal: Decimal,
+}
+
+impl Sheet {
+    /// Reads far enough to find the header.
+    pub fn open(mut stream: Stream, header: Header) -> Result<Self> {
+        let (mut buffer, mut filled) = (vec![0; BUFFER], 0);
+        let (layout, ended) = loop {
+            let Some(read) = stream.read(&mut buffer[filled..])? else {
+                if stream.is_stopped() {
+                    return Err(Error::new(stream.name(), "stopped before the first rows"));
+                }
+                continue;
+            };
+            filled += read;
+            let last_newline = buffer[..filled].iter().rposition(|byte| b"\r\n".contains(byte));
+            let whole = if read == 0 { filled } else { last_newline.unwrap_or(0) };
+            let lines = buffer[..whole].iter().filter(|&&byte| byte == b'\n').count();
+            let no_more = read == 0 || filled >= 4 * MAX_ROW_BYTES || lines > 1000;
+            match Layout::find(&buffer[..whole], header) {
+                Some(layout) if no_more || layout.sample.len() >= FIRST_ROWS => {
+                    break (layout, read == 0);
+                }
+                None if no_more => {
+                    return Err(Error::new(stream.name(), unusable(&buffer[..filled], header)));
+                }
+                _ if filled == buffer.len() => buffer.resize(2 * filled, 0),
+                _ => {}
+            }
+        };
+        stream.take_waited();
+        let decimal = Decimal::of(layout.sample.iter().flatten(), layout.delimiter);
+        let rows = Rows::new(layout.delimiter);
+        Ok(Self { stream, buffer, unread: 0..filled, ended, rows, layout, decimal })
+    }
+
+    /// The columns, in order.
+    pub fn columns(&self) -> &[Column] {
+        &self.layout.columns
+    }
+
+    /// The position of the first of `names` that a column has.
+    pub fn find(&self, names: &[&str]) -> Option<usize> {
+        names.iter().find_map(|name| self.columns().iter().position(|column| column.is(name)))
+    }
+
+    /// Whether the columns were named by a header, not by a rule.
+    pub fn has_header(&self) -> bool {
+        !self.layout.header.is_empty()
+    }
+
+    /// A column's cells in the first rows.
+    pub fn sample(&self, column: usize) -> impl Iterator<Item = &str> {
+        self.layout.sample.iter().filter_map(move |row| Some(row.get(column)?.as_str()))
+    }
+
+    /// Moves to the next row. Unless `may_wait`, it takes only bytes that were already read.
+    pub fn advance(&mut self, may_wait: bool) -> Result<Next> {
+        loop {
+            if self.unread.is_empty() && !self.ended {
+                let read = if may_wait { self.stream.read(&mut self.buffer)? } else { None };
+                let Some(read) = read else { return Ok(Next::Pending) };
+                (self.unread, self.ended) = (0..read, read == 0);
+            }
+            let mut input = &self.buffer[self.unread.clone()];
+            let next = self.rows.read(&mut input);
+            self.unread.start = self.unread.end - input.len();
+            match next.map_err(|cause| self.error(cause))? {
+                Next::End => return Ok(Next::End),
+                Next::Pending => {}
+                Next::Row if self.layout.skip > 0 => self.layout.skip -= 1,
+                Next::Row if self.is_filler() => {}
+                Next::Row => return self.check_width().map(|()| Next::Row),
+            }
+        }
+    }
+
+    fn is_filler(&self) -> bool {
+        let first = self.rows.cell(0);
+        (first.starts_with(b"#") && !first.eq_ignore_ascii_case(b"#N/A"))
+            || self.rows.is_blank()
+            || self.rows.cells().eq(self.layout.header.iter().map(String::as_bytes))
+    }
+
+    fn check_width(&self) -> Result<()> {
+        if (self.columns().len()..self.rows.len()).all(|extra| self.cell(extra).is_empty()) {
+            return Ok(());
+        }
+        Err(self.wrong_width())
+    }
+
+    pub(super) fn wrong_width(&self) -> Error {
+        self.error(format!("the row has {} cells, not {}", self.rows.len(), self.columns().len()))
+    }
+
+    /// The number of cells in this row.
+    pub(super) fn width(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// Whether the input has ended, so that this row may have been cut off.
+    pub(super) fn is_at_end(&self) -> bool {
+        self.ended && self.unread.is_empty()
+    }
+
+    /// A cell of this row, without its padding.
+    #[inline]
+    pub fn cell(&self, column: usize) -> &[u8] {
+        self.rows.cell(column)
+    }
+
+    /// A cell of this row as text.
+    pub fn text(&self, column: usize) -> Result<&str> {
+        str::from_utf8(self.cell(column))
+            .map_err(|_| self.error_in(column, "the text is not UTF-8; save the file as UTF-8"))
+    }
+
+    /// A cell of this row as a number, or `None` if it is empty or marked as missing.
+    #[inline]
+    pub fn number(&mut self, column: usize) -> Result<Option<f64>> {
+        self.decimal.number(self.rows.cell(column)).map_err(|cause| self.error_in(column, cause))
+    }
+
+    /// Whether a column's first rows are numbers, or else all missing.
+    pub fn is_numeric(&self, column: usize) -> bool {
+        let mut decimal = self.decimal;
+        let cells = self.sample(column).map(|cell| decimal.number(cell.as_bytes()));
+        // A stray word among numbers is an error to report later, not a reason to lose the column.
+        let (numbers, words) = cells.fold((0, 0), |(numbers, words), cell| match cell {
+            Ok(value) => (numbers + usize::from(value.is_some()), words),
+            Err(_) => (numbers, words + 1),
+        });
+        numbers >= words
+    }
+
+    /// The file's name, for messages.
+    pub fn name(&self) -> &str {
+        self.stream.name()
+    }
+
+    pub(crate) fn stream(&mut self) -> &mut Stream {
+        &mut self.stream
+    }
+
+    /// The file and this row's line, for messages.
+    pub fn place(&self) -> String {
+        format!("{}, line {}", self.name(), self.rows.line())
+    }
+
+    /// An error about this row.
+    #[cold]
+    pub fn error(&self, cause: impl Display) -> Error {
+        Error::new(self.place(), cause)
+    }
+
+    /// An error about a cell of this row.
+    #[cold]
+    pub fn error_in(&self, column: usize, cause: impl Display) -> Error {
+        self.error(format!("column {:?}: {cause}", self.columns()[column].name))
+    }
+}
+
+/// Why a file that begins with `start` has no layout.
+fn unusable(start: &[u8], header: Header) -> String {
+    let first = start.trim_ascii().split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
+    match () {
+        () if first.is_empty() => "the file is empty".into(),
+        () if start.contains(&0) => {
+            "the file is not text, or is UTF-16 with no byte-order mark".into()
+        }
+        () if first.len() > MAX_ROW_BYTES => "the first row is longer than 1 MiB".into(),
+        () => format!("expected {}; it begins {}", header.expected, crate::error::quoted(first)),
+    }
+}

@@ -1,0 +1,190 @@
+//! Samples in, results out, with no threads, clock or I/O.
+
+use std::path::Path;
+
+use crate::events::{Events, Tracker};
+use crate::features::Extractor;
+use crate::framer::{Framed, Framer, Framing};
+use crate::student::Student;
+use crate::{
+    Bundle, EndReason, Event, Evidence, Health, Input, Kernel, Manifest, Result, Time, Weights,
+};
+
+/// Everything that is known about one frame.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FrameResult {
+    /// The frame's end.
+    pub time: Time,
+    /// Whether it is the first of a fresh history.
+    pub fresh: bool,
+    /// What the student saw, before standardising.
+    pub features: Vec<f32>,
+    /// What the student concluded.
+    pub evidence: Evidence,
+    /// Whether the input is unlike the training data.
+    pub abnormal: bool,
+    /// What is wrong with the channels.
+    pub health: Health,
+}
+
+/// What a [`Detector`] yields. A frame comes before the events that it causes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Output<'a> {
+    /// A frame's result.
+    Frame(&'a FrameResult),
+    /// An action began or ended, or the trust in the input changed.
+    Event(&'a Event),
+}
+
+/// One frame, or one break in the stream, on its way through the stages.
+#[derive(Clone, Debug)]
+pub(crate) struct Step {
+    pub cut: Option<EndReason>,
+    pub result: FrameResult,
+    events: Events,
+}
+
+impl Step {
+    pub fn fill(&mut self, framed: Framed, extractor: &mut Extractor) {
+        match framed {
+            Framed::Frame(frame) => {
+                extractor.extract(&frame.samples, &mut self.result.features);
+                (self.cut, self.result.time, self.result.fresh) = (None, frame.time, frame.fresh);
+                self.result.health.clone_from(&frame.health);
+            }
+            Framed::Cut(reason) => self.cut = Some(reason),
+        }
+    }
+
+    pub fn deliver(&self, sink: &mut impl FnMut(Output)) {
+        if self.cut.is_none() {
+            sink(Output::Frame(&self.result));
+        }
+        self.events.iter().for_each(|event| sink(Output::Event(event)));
+    }
+}
+
+/// The last stage: features to evidence and events.
+#[derive(Clone, Debug)]
+pub(crate) struct Inference {
+    student: Student,
+    tracker: Tracker,
+    abnormal_above: f64,
+}
+
+impl Inference {
+    pub fn decide(&mut self, step: &mut Step) {
+        if let Some(reason) = step.cut {
+            step.events = self.tracker.cut(reason);
+            return;
+        }
+        let FrameResult { time, fresh, features, evidence, abnormal, health } = &mut step.result;
+        if *fresh {
+            self.student.reset();
+        }
+        self.student.step(features, evidence);
+        *abnormal = evidence.epistemic > self.abnormal_above;
+        step.events = self.tracker.frame(*time, evidence.probabilities(), *abnormal, health);
+    }
+}
+
+/// Runs one model on one recording at a time. No method but the constructors allocates.
+#[derive(Clone, Debug)]
+pub struct Detector {
+    pub(crate) framing: Framing,
+    pub(crate) framer: Framer,
+    pub(crate) extractor: Extractor,
+    pub(crate) inference: Inference,
+    pub(crate) step: Step,
+}
+
+impl Detector {
+    /// Loads a bundle's file, and returns its detector with the manifest that names its channels
+    /// and classes.
+    pub fn open(path: impl AsRef<Path>) -> Result<(Self, Manifest)> {
+        let bundle = Bundle::open(&path)?;
+        let detector = Self::new(&bundle).map_err(|error| error.in_file(path.as_ref()))?;
+        Ok((detector, bundle.into_manifest()))
+    }
+
+    /// A detector on the fastest kernel, once the bundle's golden vectors have passed on it.
+    pub fn new(bundle: &Bundle) -> Result<Self> {
+        Self::with_kernel(bundle, Kernel::best())
+    }
+
+    /// As [`Detector::new`], on a chosen kernel.
+    pub fn with_kernel(bundle: &Bundle, kernel: Kernel) -> Result<Self> {
+        let mut detector = Self::unchecked(bundle.manifest(), bundle.weights(), kernel)?;
+        bundle.golden().check(bundle.manifest(), &mut detector)?;
+        Ok(detector)
+    }
+
+    pub(crate) fn unchecked(
+        manifest: &Manifest,
+        weights: &Weights,
+        kernel: Kernel,
+    ) -> Result<Self> {
+        let Manifest { channels, framing, network, thresholds, .. } = manifest;
+        let result = FrameResult {
+            time: 0,
+            fresh: true,
+            features: vec![0.0; network.features],
+            evidence: Evidence::new(network.classes),
+            abnormal: false,
+            health: Health::default(),
+        };
+        Ok(Self {
+            framing: *framing,
+            framer: Framer::new(*framing, channels),
+            extractor: Extractor::new(&manifest.features, channels, framing.slots, kernel),
+            inference: Inference {
+                student: Student::new(network, weights, manifest.precision, kernel)?,
+                tracker: Tracker::new(*thresholds, manifest.background()),
+                abnormal_above: thresholds.abnormal,
+            },
+            step: Step { cut: Some(EndReason::EndOfInput), result, events: Events::new() },
+        })
+    }
+
+    /// The network, with its history as it is now.
+    pub fn student(&self) -> &Student {
+        &self.inference.student
+    }
+
+    /// Takes one input, and passes what it leads to to `sink`.
+    #[inline]
+    pub fn push(&mut self, input: Input, mut sink: impl FnMut(Output)) {
+        let Self { framer, extractor, inference, step, .. } = self;
+        framer.push(input, &mut |framed| {
+            step.fill(framed, extractor);
+            inference.decide(step);
+            step.deliver(&mut sink);
+        });
+    }
+
+    /// Takes the frame that ends at `time` as features computed elsewhere, in place of samples.
+    /// One that is not finite makes the frame unhealthy.
+    ///
+    /// # Panics
+    /// If the number of features is not the model's.
+    pub fn push_features(&mut self, time: Time, features: &[f32], mut sink: impl FnMut(Output)) {
+        let result = &mut self.step.result;
+        (result.time, result.fresh) = (time, self.step.cut.take().is_some());
+        result.features.copy_from_slice(features);
+        let finite = features.iter().fold(true, |all, feature| all & feature.is_finite());
+        result.health =
+            if finite { Health::default() } else { Health::of_input("features non-finite") };
+        self.inference.decide(&mut self.step);
+        self.step.deliver(&mut sink);
+    }
+
+    /// Ends the recording and its open action. The next input starts a fresh history.
+    pub fn finish(&mut self, mut sink: impl FnMut(Output)) {
+        let Self { framer, extractor, inference, step, .. } = self;
+        framer.finish(EndReason::EndOfInput, &mut |framed| {
+            step.fill(framed, extractor);
+            inference.decide(step);
+            step.deliver(&mut sink);
+        });
+    }
+}

@@ -1,0 +1,140 @@
+//! The instruction sets, and the choice between them at run time.
+
+use fearless_simd::{Level, Simd, i8x64, i32x16, prelude::*};
+
+/// What differs between instruction sets.
+pub trait Isa: Simd {
+    /// Whether [`Isa::dot4`] reads its input as unsigned bytes, which hold each value plus 128.
+    const UNSIGNED_INPUT: bool = false;
+
+    /// Adds to each lane the dot product of its four weights with the four bytes of `input`.
+    /// No value is -128.
+    #[inline(always)]
+    fn dot4(self, sums: i32x16<Self>, weights: i8x64<Self>, input: i32) -> i32x16<Self> {
+        let input: i8x64<Self> = i32x16::splat(self, input).bitcast();
+        sums + weights.pairwise_dot_product(input).pairwise_widening_add()
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::arch::x86_64::*;
+
+    use fearless_simd::{Avx2, Avx512, Sse2, i8x64, i32x8, i32x16, kernel, prelude::*};
+
+    use super::Isa;
+
+    impl Isa for Sse2 {}
+
+    impl Isa for Avx2 {
+        #[inline(always)]
+        fn dot4(self, sums: i32x16<Self>, weights: i8x64<Self>, input: i32) -> i32x16<Self> {
+            kernel!(
+                #[inline(always)]
+                fn half(avx2: Avx2, weights: __m256i, input: i32) -> i32x8<Avx2> {
+                    // Moving the input's sign onto the weights keeps the pair sums within 16 bits.
+                    let input = _mm256_set1_epi32(input);
+                    let signed = _mm256_sign_epi8(weights, input);
+                    let pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(input), signed);
+                    _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)).simd_into(avx2)
+                }
+            );
+            let (low, high) = weights.split();
+            sums + half(self, low.into(), input).combine(half(self, high.into(), input))
+        }
+    }
+
+    impl Isa for Avx512 {
+        const UNSIGNED_INPUT: bool = true;
+
+        #[inline(always)]
+        fn dot4(self, sums: i32x16<Self>, weights: i8x64<Self>, input: i32) -> i32x16<Self> {
+            kernel!(
+                #[inline(always)]
+                fn vnni(avx: Avx512, sums: __m512i, weights: __m512i, x: i32) -> i32x16<Avx512> {
+                    _mm512_dpbusd_epi32(sums, _mm512_set1_epi32(x), weights).simd_into(avx)
+                }
+            );
+            vnni(self, sums.into(), weights.into(), input)
+        }
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+impl Isa for fearless_simd::Neon {}
+
+/// An instruction set that this CPU has. A value is proof that it is safe to use.
+#[derive(Clone, Copy, Debug)]
+pub enum Kernel {
+    /// AVX-512 with VNNI: Ice Lake, Zen 4 and later.
+    #[cfg(target_arch = "x86_64")]
+    Avx512(fearless_simd::Avx512),
+    /// AVX2 with FMA.
+    #[cfg(target_arch = "x86_64")]
+    Avx2(fearless_simd::Avx2),
+    /// Any x86-64 CPU. It emulates fused multiply-add, so it is slow.
+    #[cfg(target_arch = "x86_64")]
+    Sse2(fearless_simd::Sse2),
+    /// Any 64-bit Arm CPU.
+    #[cfg(target_arch = "aarch64")]
+    Neon(fearless_simd::Neon),
+}
+
+impl Kernel {
+    /// Every kernel this CPU can run, fastest first.
+    pub fn available() -> impl Iterator<Item = Kernel> {
+        let level = Level::new();
+        [
+            #[cfg(target_arch = "x86_64")]
+            level.as_avx512().map(Kernel::Avx512),
+            #[cfg(target_arch = "x86_64")]
+            level.as_avx2().map(Kernel::Avx2),
+            #[cfg(target_arch = "x86_64")]
+            level.as_sse2().map(Kernel::Sse2),
+            #[cfg(target_arch = "aarch64")]
+            level.as_neon().map(Kernel::Neon),
+        ]
+        .into_iter()
+        .flatten()
+    }
+
+    /// The fastest kernel this CPU can run.
+    pub fn best() -> Kernel {
+        Self::available().next().expect("SSE2 and NEON are part of their architectures")
+    }
+
+    /// The name that `onset bench` prints and takes.
+    pub fn name(self) -> &'static str {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Kernel::Avx512(_) => "avx512",
+            #[cfg(target_arch = "x86_64")]
+            Kernel::Avx2(_) => "avx2",
+            #[cfg(target_arch = "x86_64")]
+            Kernel::Sse2(_) => "sse2",
+            #[cfg(target_arch = "aarch64")]
+            Kernel::Neon(_) => "neon",
+        }
+    }
+}
+
+/// Evaluates `$body` with `$isa` bound to the [`Isa`] of `$kernel`, compiled for its instructions.
+/// The functions that `$body` calls must be `#[inline(always)]` to be compiled with them too.
+#[macro_export]
+macro_rules! with_isa {
+    ($kernel:expr, $isa:ident => $body:expr) => {
+        match $kernel {
+            #[cfg(target_arch = "x86_64")]
+            $crate::kernel::Kernel::Avx512($isa) => $crate::with_isa!(@enter $isa, $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::kernel::Kernel::Avx2($isa) => $crate::with_isa!(@enter $isa, $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::kernel::Kernel::Sse2($isa) => $crate::with_isa!(@enter $isa, $body),
+            #[cfg(target_arch = "aarch64")]
+            $crate::kernel::Kernel::Neon($isa) => $crate::with_isa!(@enter $isa, $body),
+        }
+    };
+    (@enter $isa:ident, $body:expr) => {
+        ::fearless_simd::Simd::vectorize($isa, #[inline(always)] || $body)
+    };
+}

@@ -1,0 +1,108 @@
+//! Every kernel this CPU has, against plain f64 arithmetic and against each other.
+
+use fearless_simd::{f32x16, f64x8, prelude::*};
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64;
+
+use super::*;
+use crate::with_isa;
+
+/// The result of `compute`, which must be the same on every kernel.
+fn agreed<T: PartialEq + std::fmt::Debug>(mut compute: impl FnMut(Kernel) -> T) -> T {
+    let best = compute(Kernel::best());
+    for kernel in Kernel::available() {
+        assert_eq!(compute(kernel), best, "{} differs", kernel.name());
+    }
+    best
+}
+
+fn random(random: &mut Pcg64, length: usize) -> Vec<f32> {
+    (0..length).map(|_| random.random_range(-1.0..1.0)).collect()
+}
+
+/// The values that int8 arithmetic sees in place of `values`.
+fn rounded(values: &[f32]) -> Vec<f32> {
+    let largest = values.iter().fold(0.0f32, |a, v| a.max(v.abs()));
+    values.iter().map(|v| (v / largest * 127.0).round_ties_even() * largest / 127.0).collect()
+}
+
+#[test]
+fn products_match_the_reference_at_every_size() {
+    let mut rng = Pcg64::seed_from_u64(1);
+    for (rows, columns) in [(1, 1), (3, 7), (16, 16), (17, 41), (48, 5), (64, 192), (200, 301)] {
+        let weights = random(&mut rng, rows * columns);
+        let (bias, input) = (random(&mut rng, rows), random(&mut rng, columns));
+        for precision in [Precision::F32, Precision::Int8] {
+            let seen =
+                |v: &[f32]| if precision == Precision::Int8 { rounded(v) } else { v.to_vec() };
+            let output = agreed(|kernel| {
+                let mut output = vec![f32::NAN; vector::padded(rows)];
+                let mut matrix = Matrix::new(&weights, &bias, precision);
+                with_isa!(kernel, isa => matrix.apply(isa, &Vector::new(&input), &mut output));
+                output
+            });
+            for (row, weights) in weights.chunks(columns).enumerate() {
+                let terms = seen(weights).into_iter().zip(seen(&input));
+                let sum: f64 = terms.map(|(w, x)| f64::from(w) * f64::from(x)).sum();
+                let error = f64::from(output[row] - bias[row]) - sum;
+                assert!(error.abs() < 2e-5, "{rows}x{columns} {precision:?}: off by {error}");
+            }
+            assert!(output[rows..].iter().all(|&padding| padding == 0.0));
+        }
+    }
+}
+
+#[test]
+fn int8_sums_do_not_saturate() {
+    for sign in [1.0, -1.0] {
+        let output = agreed(|kernel| {
+            let mut output = [0.0; LANES];
+            let mut matrix = Matrix::new(&[1.0; 4096], &[0.0], Precision::Int8);
+            with_isa!(kernel, isa => matrix.apply(isa, &[sign; 4096], &mut output));
+            output[0]
+        });
+        assert!((output - sign * 4096.0).abs() < 0.01);
+    }
+}
+
+#[test]
+fn exp_and_ln_keep_their_stated_bounds() {
+    for step in 0..=2940 {
+        let x = -60.0 + step as f32 * 0.05;
+        let y = agreed(|k| with_isa!(k, isa => math::exp(f32x16::splat(isa, x))[0]));
+        assert!((f64::from(y) / f64::from(x).exp() - 1.0).abs() < 3e-7, "exp({x})");
+        let (exact, scale) = (f64::from(y).ln(), f64::from(x.abs().max(1.0)));
+        let single = agreed(|k| with_isa!(k, isa => math::ln(f32x16::splat(isa, y))[0]));
+        assert!((f64::from(single) - exact).abs() < 3e-7 * scale, "ln({y})");
+        let double = agreed(|k| with_isa!(k, isa => math::ln_f64(f64x8::splat(isa, y.into()))[0]));
+        assert!((double - exact).abs() < 1e-14 * scale, "ln({y})");
+    }
+    assert_eq!(agreed(|k| with_isa!(k, isa => math::exp(f32x16::splat(isa, f32::MIN))[0])), 0.0);
+}
+
+#[test]
+fn digamma_matches_the_harmonic_numbers() {
+    const EULER: f64 = 0.577_215_664_901_532_9;
+    for n in [1, 2, 3, 10, 1000, 20_000] {
+        let exact = (1..=n).map(|k| 1.0 / f64::from(k)).sum::<f64>() - EULER - f64::from(n).ln();
+        let got = agreed(|k| with_isa!(k, i => math::digamma_excess(f64x8::splat(i, n.into()))[0]));
+        assert!((got - exact).abs() < 1e-10, "{n}: {got} against {exact}");
+    }
+}
+
+#[test]
+fn normalisation_and_softmax_match_the_reference() {
+    let input = random(&mut Pcg64::seed_from_u64(2), 48);
+    let (normal, weights, sum) = agreed(|kernel| {
+        let (mut normal, mut weights) = (vec![0.0; 48], input.clone());
+        with_isa!(kernel, isa => vector::normalise(isa, &input, &mut normal));
+        let sum = with_isa!(kernel, isa => vector::exponentiate(isa, &mut weights));
+        (normal, weights, sum)
+    });
+    let rms = (input.iter().map(|x| x * x).sum::<f32>() / 48.0 + vector::NORM_EPSILON).sqrt();
+    let total: f32 = input.iter().map(|x| x.exp()).sum();
+    for (at, x) in input.iter().enumerate() {
+        assert!((normal[at] - x / rms).abs() < 1e-6);
+        assert!((weights[at] / sum - x.exp() / total).abs() < 1e-7);
+    }
+}

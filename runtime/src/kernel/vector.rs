@@ -1,0 +1,156 @@
+//! Aligned storage, and operations on slices whose length is a multiple of [`LANES`].
+
+use std::ops::{Deref, DerefMut};
+
+use bytemuck::{Pod, Zeroable};
+use fearless_simd::{Simd, f32x16, prelude::*};
+
+/// Values in one vector.
+pub const LANES: usize = 16;
+
+/// Added to the mean square in [`normalise`].
+pub const NORM_EPSILON: f32 = 1e-5;
+
+/// `length` rounded up to whole vectors.
+pub const fn padded(length: usize) -> usize {
+    length.next_multiple_of(LANES)
+}
+
+/// One cache line. A load that straddles two costs twice as much.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C, align(64))]
+pub(super) struct Line([u8; 64]);
+
+/// Floats on cache-line boundaries, padded with zeros to whole vectors.
+#[derive(Clone, Debug)]
+pub struct Vector(Vec<Line>);
+
+impl Vector {
+    /// At least `length` zeros.
+    pub fn zeros(length: usize) -> Self {
+        Self(vec![Line::zeroed(); length.div_ceil(LANES)])
+    }
+
+    /// A padded copy of `values`.
+    pub fn new(values: &[f32]) -> Self {
+        let mut vector = Self::zeros(values.len());
+        vector[..values.len()].copy_from_slice(values);
+        vector
+    }
+}
+
+impl Deref for Vector {
+    type Target = [f32];
+
+    #[inline(always)]
+    fn deref(&self) -> &[f32] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+impl DerefMut for Vector {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [f32] {
+        bytemuck::cast_slice_mut(&mut self.0)
+    }
+}
+
+/// The vector that starts at `values[at]`.
+#[inline(always)]
+pub fn load<S: Simd>(simd: S, values: &[f32], at: usize) -> f32x16<S> {
+    f32x16::from_slice(simd, &values[at..at + LANES])
+}
+
+/// Writes `vector` from `values[at]` on.
+#[inline(always)]
+pub fn store<S: Simd>(vector: f32x16<S>, values: &mut [f32], at: usize) {
+    vector.store_slice(&mut values[at..at + LANES]);
+}
+
+/// Where each vector of a slice of this length starts.
+#[inline(always)]
+pub fn starts(length: usize) -> impl Iterator<Item = usize> {
+    (0..length / LANES).map(|vector| vector * LANES)
+}
+
+/// `to = from`, without the call to `memcpy` that costs more than a short copy.
+#[inline(always)]
+pub fn copy<S: Simd>(simd: S, to: &mut [f32], from: &[f32]) {
+    for at in starts(to.len()) {
+        store(load(simd, from, at), to, at);
+    }
+}
+
+/// `sum += term`
+#[inline(always)]
+pub fn add<S: Simd>(simd: S, sum: &mut [f32], term: &[f32]) {
+    for at in starts(sum.len()) {
+        store(load(simd, sum, at) + load(simd, term, at), sum, at);
+    }
+}
+
+/// `x = x·σ(x)`
+#[inline(always)]
+pub fn silu<S: Simd>(simd: S, values: &mut [f32]) {
+    for at in starts(values.len()) {
+        let x = load(simd, values, at);
+        store(x * super::math::sigmoid(x), values, at);
+    }
+}
+
+/// Σ a·b
+#[inline(always)]
+pub fn dot<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
+    let mut sum = f32x16::splat(simd, 0.0);
+    for at in starts(a.len()) {
+        sum = load(simd, a, at).mul_add_precise(load(simd, b, at), sum);
+    }
+    sum.reduce_sum()
+}
+
+/// RMS normalisation: `output = input / sqrt(mean(input²) + ε)`. Returns the factor.
+#[inline(always)]
+pub fn normalise<S: Simd>(simd: S, input: &[f32], output: &mut [f32]) -> f32 {
+    let factor = 1.0 / (dot(simd, input, input) / input.len() as f32 + NORM_EPSILON).sqrt();
+    for at in starts(input.len()) {
+        store(load(simd, input, at) * factor, output, at);
+    }
+    factor
+}
+
+/// Replaces each value by `exp(value - largest)`, and returns the sum: a softmax but for the
+/// division.
+#[inline(always)]
+pub fn exponentiate<S: Simd>(simd: S, values: &mut [f32]) -> f32 {
+    let mut largest = f32x16::splat(simd, f32::MIN);
+    for at in starts(values.len()) {
+        largest = largest.max(load(simd, values, at));
+    }
+    let largest = largest.reduce_max();
+    let mut sum = f32x16::splat(simd, 0.0);
+    for at in starts(values.len()) {
+        let weight = super::math::exp(load(simd, values, at) - largest);
+        store(weight, values, at);
+        sum += weight;
+    }
+    sum.reduce_sum()
+}
+
+/// Adds to `sums` the rows of `rows`, each times its weight. A row starts every `stride` values,
+/// and its first `N` vectors are used.
+#[inline(always)]
+pub fn weigh_rows<S: Simd, const N: usize>(
+    simd: S,
+    mut sums: [f32x16<S>; N],
+    weights: &[f32],
+    rows: &[f32],
+    stride: usize,
+) -> [f32x16<S>; N] {
+    for (index, &weight) in weights.iter().enumerate() {
+        let row = &rows[index * stride..][..N * LANES];
+        for (vector, sum) in sums.iter_mut().enumerate() {
+            *sum = load(simd, row, vector * LANES).mul_add_precise(weight, *sum);
+        }
+    }
+    sums
+}

@@ -1,0 +1,139 @@
+//! The attention-masked evidential student, at one frame's cost for each step.
+//!
+//! A frame is standardised, masked and embedded, passes the causal convolutions, and then reads
+//! the cached keys and values of the frames before it. The result is a function of the last
+//! [`Shape::reach`] frames alone.
+
+mod block;
+mod convolution;
+pub mod distance;
+mod evidence;
+mod history;
+mod mask;
+mod shape;
+mod trunk;
+mod weights;
+
+use fearless_simd::{f32x16, prelude::*};
+
+use crate::kernel::vector::{exponentiate, load, starts, store};
+use crate::kernel::{Isa, Matrix, Vector};
+use crate::{Kernel, Precision, Result, with_isa};
+use distance::{Distance, Source};
+pub use evidence::Evidence;
+use history::Cursor;
+use mask::Mask;
+pub use shape::{GATE_WIDTH, Shape, TAPS, TrunkShape, layer};
+use trunk::Trunk;
+pub use weights::{Tensor, Weights};
+
+/// Standardised features are limited to this many standard deviations.
+pub const FEATURE_LIMIT: f32 = 10.0;
+
+/// The network and its history.
+#[derive(Clone, Debug)]
+pub struct Student {
+    kernel: Kernel,
+    features: usize,
+    classes: usize,
+    mean: Vector,
+    factor: Vector,
+    mask: Mask,
+    body: Trunk,
+    head: Matrix,
+    distance: Distance,
+    cursor: Cursor,
+    frame: Vector,
+    masked: Vector,
+    logits: Vector,
+    /// Takes the result of the step that fills a fresh history.
+    unused: Option<Evidence>,
+}
+
+impl Student {
+    /// Checks `weights` against `shape`, and packs them. The history is fresh.
+    pub fn new(
+        shape: &Shape,
+        weights: &Weights,
+        precision: Precision,
+        kernel: Kernel,
+    ) -> Result<Self> {
+        shape.validate()?;
+        weights.validate(&shape.tensors())?;
+        let factor: Vec<f32> =
+            weights.values("input.scale").iter().map(|scale| scale.recip()).collect();
+        let mut student = Self {
+            kernel,
+            features: shape.features,
+            classes: shape.classes,
+            mean: Vector::new(weights.values("input.mean")),
+            factor: Vector::new(&factor),
+            mask: Mask::new(shape, weights, precision),
+            body: Trunk::new(&shape.body, weights, precision, "body"),
+            head: weights.matrix("head", Precision::F32),
+            distance: Distance::new(shape, weights, precision),
+            cursor: Cursor::FRESH,
+            frame: Vector::zeros(shape.features),
+            masked: Vector::zeros(shape.features),
+            logits: Vector::zeros(shape.classes),
+            unused: Some(Evidence::new(shape.classes)),
+        };
+        student.reset();
+        Ok(student)
+    }
+
+    /// The instruction set in use.
+    pub fn kernel(&self) -> Kernel {
+        self.kernel
+    }
+
+    /// Fills the history with mean frames, as at the start of a recording in training.
+    pub fn reset(&mut self) {
+        let mut unused = self.unused.take().expect("put back below");
+        self.frame.fill(f32::NAN);
+        self.run(Cursor::FRESH, &mut unused);
+        self.unused = Some(unused);
+    }
+
+    /// Adds a frame to the history and judges it. A NaN feature counts as the training mean.
+    ///
+    /// # Panics
+    /// If `features` or `evidence` has the wrong length for the [`Shape`].
+    pub fn step(&mut self, features: &[f32], evidence: &mut Evidence) {
+        assert_eq!(evidence.alpha().len(), self.classes, "evidence for another model");
+        self.frame[..self.features].copy_from_slice(features);
+        self.run(self.cursor.next(), evidence);
+    }
+
+    /// What the distances of the newest frame were measured on, for the trainer to fit them.
+    pub fn source(&self, source: Source) -> &[f32] {
+        source.of(&self.frame[..self.features], &self.body)
+    }
+
+    /// The newest frame's distance terms, before they are standardised and joined.
+    pub fn distance_terms(&self) -> &[f32] {
+        self.distance.terms()
+    }
+
+    fn run(&mut self, cursor: Cursor, evidence: &mut Evidence) {
+        self.cursor = cursor;
+        with_isa!(self.kernel, isa => self.run_with(isa, cursor, evidence));
+    }
+
+    #[inline(always)]
+    fn run_with<I: Isa>(&mut self, isa: I, cursor: Cursor, evidence: &mut Evidence) {
+        for at in starts(self.frame.len()) {
+            let x = (load(isa, &self.frame, at) - load(isa, &self.mean, at))
+                * load(isa, &self.factor, at);
+            let x = x.is_nan().select(f32x16::splat(isa, 0.0), x);
+            store(x.max(-FEATURE_LIMIT).min(FEATURE_LIMIT), &mut self.frame, at);
+        }
+        let gates = self.mask.step(isa, cursor, &self.frame, &mut self.masked);
+        self.body.step(isa, cursor, &self.masked, &gates);
+        let log_count = self.distance.step(isa, cursor, &self.frame, &self.body);
+        self.head.apply(isa, &self.body.summary, &mut self.logits);
+        self.logits[self.classes..].fill(f32::MIN);
+        let sum = exponentiate(isa, &mut self.logits);
+        evidence.set(isa, &self.logits, sum, log_count);
+    }
+}
