@@ -1,1 +1,78 @@
-fn main(){}
+//! The `onset-train` program: from labelled recordings to a bundle.
+
+mod ablate;
+mod batch;
+mod calibrate;
+mod data;
+mod eval;
+mod extract;
+mod fit;
+mod method;
+mod metrics;
+mod network;
+mod ops;
+mod optimiser;
+mod parameters;
+mod random;
+mod report;
+mod scores;
+mod settings;
+mod simulate;
+mod workshop;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+// The system's allocator returns each step's tensors to the kernel, and faults them in again.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Trains Onset bundles by Bayesian knowledge distillation.
+#[derive(Parser)]
+#[command(name = "onset-train", version)]
+enum Command {
+    /// Print a commented recipe for a folder of recordings
+    Init {
+        /// The folder. Save the recipe in it as recipe.toml, or anywhere else
+        data: PathBuf,
+    },
+    /// Train a bundle
+    Fit(fit::Arguments),
+    /// Score a bundle on labelled data
+    Eval(eval::Arguments),
+    /// Run the paper's ablation studies
+    Ablate(ablate::Arguments),
+    /// Write the frames that training sees as .npy files, for other models
+    Extract(extract::Arguments),
+    /// Write simulated drives with labels
+    Simulate(simulate::Arguments),
+}
+
+/// Shards already keep every core busy, and candle's own pool would spin beside them. It has no
+/// setting but this variable.
+#[allow(unsafe_code)]
+fn keep_candle_on_the_calling_thread() {
+    // SAFETY: `main` calls this first, so no other thread exists to read the environment.
+    unsafe { std::env::set_var("CANDLE_NUM_THREADS", "1") };
+}
+
+fn main() -> ExitCode {
+    keep_candle_on_the_calling_thread();
+    let outcome = match Command::parse() {
+        Command::Init { data } => data::draft::draft(&data).map(|recipe| print!("{recipe}")),
+        Command::Fit(arguments) => fit::run(arguments),
+        Command::Eval(arguments) => eval::run(arguments),
+        Command::Ablate(arguments) => ablate::run(arguments),
+        Command::Extract(arguments) => extract::run(arguments),
+        Command::Simulate(arguments) => simulate::run(arguments),
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

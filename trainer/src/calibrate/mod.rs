@@ -1,0 +1,149 @@
+//! From trained weights to a bundle: distances, temperature, precision and thresholds, all measured
+//! through the runtime's engine.
+
+mod density;
+mod distance;
+mod thresholds;
+
+use anyhow::Result;
+use onset::{Manifest, Precision, Shape, Thresholds, Weights};
+
+use crate::batch::augment::drop_optional;
+use crate::data::{Content, Dataset, Part, Stretch};
+use crate::metrics::Evaluation;
+use crate::random::generator;
+use crate::scores::{engine, on_engine, replay};
+
+/// The share of validation frames that are flagged as abnormal.
+const FLAGGED: f64 = 0.012;
+/// A model of more parameters is bound by memory, so int8 is tried, and kept if it costs at most
+/// this much mAP.
+const LARGE: usize = 250_000;
+const INT8_LOSS: f64 = 0.003;
+
+/// A manifest for `data`, with default thresholds.
+pub fn manifest(data: &Dataset, network: &Shape) -> Result<Manifest> {
+    Ok(Manifest {
+        classes: data.classes.names.clone(),
+        channels: data.channels.clone(),
+        framing: data.framing,
+        features: data.features.clone(),
+        reading: serde_json::to_value(&data.reading)?,
+        ..Manifest::for_shape(network.clone(), Precision::F32)
+    })
+}
+
+/// Adds the tensors that `weights` lacks as zeros, which leave the mask and the distance neutral.
+pub fn complete(shape: &Shape, weights: &mut Weights) {
+    for (name, shape) in shape.tensors() {
+        if !weights.0.contains_key(&name) {
+            weights.insert(name, &shape, vec![0.0; shape.iter().product()]);
+        }
+    }
+}
+
+/// Fits everything that is not trained by gradient descent. Returns whether the `budget` of false
+/// alarms an hour is kept.
+pub fn calibrate(
+    data: &Dataset,
+    manifest: &mut Manifest,
+    weights: &mut Weights,
+    budget: Option<f64>,
+) -> Result<bool> {
+    let (training, validation) = (data.part(Part::Train), data.part(Part::Validation));
+    complete(&manifest.network, weights);
+    fit_temperature(data, &validation, manifest, weights)?;
+    if manifest.network.parameters() > LARGE {
+        let map = |precision| -> Result<f64> {
+            let scores = on_engine(
+                data,
+                &validation,
+                &engine(&Manifest { precision, ..manifest.clone() }, weights)?,
+            )?;
+            Ok(Evaluation::new(data, &scores, Thresholds::default()).map.unwrap_or(0.0))
+        };
+        if map(Precision::F32)? - map(Precision::Int8)? <= INT8_LOSS {
+            manifest.precision = Precision::Int8;
+        }
+    }
+
+    // An input that lacks optional channels is no more abnormal than one that has them.
+    let [thinned_training, thinned_validation] =
+        [&training, &validation].map(|stretches| without_optional(data, stretches));
+    let usual_training: Vec<_> = training.iter().copied().chain(&thinned_training).collect();
+    let usual_validation: Vec<_> = validation.iter().copied().chain(&thinned_validation).collect();
+    distance::fit_densities(data, &usual_training, manifest, weights)?;
+    distance::join(data, &usual_validation, manifest, weights)?;
+
+    let scores = on_engine(data, &usual_validation, &engine(manifest, weights)?)?;
+    let healthy = scores.iter().flat_map(|scores| {
+        (0..scores.stretch.len())
+            .filter(|&f| scores.stretch.healthy[f])
+            .map(|f| scores.epistemic(f))
+    });
+    let abnormal = quantile(healthy.collect(), 1.0 - FLAGGED);
+    let is_kept;
+    (manifest.thresholds, is_kept) =
+        thresholds::fit(data, &scores[..validation.len()], budget, abnormal);
+    Ok(is_kept)
+}
+
+/// Copies of `stretches` that lack some optional channels, if there are any.
+fn without_optional(data: &Dataset, stretches: &[&Stretch]) -> Vec<Stretch> {
+    let thin = |(at, stretch): (usize, &&Stretch)| {
+        let mut thinned = (*stretch).clone();
+        if let Content::Samples { values, .. } = &mut thinned.content {
+            drop_optional(values, &data.channels, &mut generator(0, "optional", at));
+        }
+        thinned
+    };
+    let has_optional = data.channels.iter().any(|channel| channel.optional);
+    stretches.iter().enumerate().filter(|_| has_optional).map(thin).collect()
+}
+
+/// Scales the head's logits by the factor that makes the validation labels likeliest.
+fn fit_temperature(
+    data: &Dataset,
+    validation: &[&Stretch],
+    manifest: &Manifest,
+    weights: &mut Weights,
+) -> Result<()> {
+    let found = replay(
+        data,
+        validation,
+        &engine(manifest, weights)?,
+        |stretch| (stretch, Vec::new()),
+        |(stretch, rows), frame, _, evidence| {
+            // α − 1 is proportional to the softmax.
+            let logits = evidence.alpha().iter().map(|alpha| (alpha - 1.0).max(1e-12).ln() as f32);
+            rows.push((logits.collect::<Vec<_>>(), data.classes.of(stretch.labels[frame])));
+        },
+    )?;
+    let rows: Vec<_> =
+        found.iter().flat_map(|found| &found.1).filter(|row| !row.1.is_empty()).collect();
+    let loss = |factor: f32| {
+        let of_row = |(logits, classes): &&(Vec<f32>, &[usize])| {
+            let log_sum = logits.iter().map(|logit| (factor * logit).exp()).sum::<f32>().ln();
+            f64::from(
+                log_sum
+                    - factor * classes.iter().map(|&class| logits[class]).sum::<f32>()
+                        / classes.len() as f32,
+            )
+        };
+        rows.iter().step_by(rows.len().div_ceil(50_000)).map(of_row).sum::<f64>()
+    };
+    // Within these bounds, so that a small validation part that is all right or all wrong does no harm.
+    let factors = (-16..=16).map(|step| 2f32.powf(step as f32 / 16.0));
+    let (factor, _) = factors
+        .map(|factor| (factor, loss(factor)))
+        .min_by(|a, b| a.1.total_cmp(&b.1))
+        .expect("there are factors");
+    let head = weights.0.iter_mut().filter(|(name, _)| name.starts_with("head."));
+    head.flat_map(|(_, tensor)| &mut tensor.values).for_each(|value| *value *= factor);
+    Ok(())
+}
+
+fn quantile(mut values: Vec<f64>, level: f64) -> f64 {
+    let at = ((values.len() as f64 * level) as usize).min(values.len() - 1);
+    *values.select_nth_unstable_by(at, f64::total_cmp).1
+}

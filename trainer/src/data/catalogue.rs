@@ -1,0 +1,118 @@
+//! Finds the files that make up each recording.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use onset_io::csv::Table;
+use onset_io::{FileRule, Pattern, Stream};
+use walkdir::WalkDir;
+
+use super::{Notes, listed, same_name};
+
+/// One recording, before it is read.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// What fills its pattern's blanks, joined by `/`.
+    pub name: String,
+    pub files: Vec<(PathBuf, FileRule)>,
+    /// The first file, from the root.
+    pub relative: PathBuf,
+    blanks: Vec<(String, String)>,
+}
+
+impl Entry {
+    pub fn open(&self) -> onset_io::Result<Vec<Table>> {
+        self.files.iter().map(|(path, rule)| Table::open(Stream::open(path)?, rule)).collect()
+    }
+
+    /// What fills the named blank. `folder` is the first file's folder.
+    pub fn blank(&self, name: &str) -> Option<&str> {
+        let filled = self
+            .blanks
+            .iter()
+            .find(|blank| same_name(&blank.0, name))
+            .map(|blank| blank.1.as_str());
+        filled
+            .or_else(|| self.relative.parent()?.file_name()?.to_str().filter(|_| name == "folder"))
+    }
+
+    /// Whether a list or a sheet means this recording by `text`.
+    pub fn is_called(&self, text: &str) -> bool {
+        let text = text.replace('\\', "/");
+        let is_file =
+            |path: &Path| path.ends_with(&text) || path.with_extension("").ends_with(&text);
+        let fits = || {
+            Pattern::try_from(text.clone())
+                .is_ok_and(|pattern| pattern.blanks(&self.name).is_some())
+        };
+        same_name(&self.name, &text)
+            || self.files.iter().any(|file| is_file(&file.0))
+            || (text.contains('*') && fits())
+    }
+}
+
+/// Every file under `root` that is not hidden, from the root, in order.
+pub fn files(root: &Path) -> Result<Vec<String>> {
+    let hidden = |name: &str| name.starts_with(['.', '~']) || name == "__MACOSX";
+    let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+    let mut files = Vec::new();
+    for entry in walk
+        .filter_entry(|entry| entry.depth() == 0 || !hidden(&entry.file_name().to_string_lossy()))
+    {
+        let entry = entry?;
+        if entry.file_type().is_file() {
+            files.push(entry.path().strip_prefix(root)?.to_string_lossy().into_owned());
+        }
+    }
+    Ok(files)
+}
+
+/// Whether a file holds labels, by its name.
+pub fn is_labels(relative: &str) -> bool {
+    let name = relative.rsplit('/').next().unwrap_or_default().to_lowercase();
+    name == "labels.csv" || name.ends_with(".labels.csv")
+}
+
+/// The recordings under `root` that have a file for each of `rules`, leaving out the file `sheet`.
+pub fn find(
+    root: &Path,
+    rules: &[FileRule],
+    sheet: Option<&Path>,
+    notes: &mut Notes,
+) -> Result<Vec<Entry>> {
+    let mut files = files(root)?;
+    files.retain(|file| !is_labels(file) && Some(Path::new(file)) != sheet);
+    let mut entries = BTreeMap::<String, Entry>::new();
+    for rule in rules {
+        for file in &files {
+            let Some(blanks) = rule.pattern.blanks(file) else { continue };
+            let name = blanks.iter().map(|blank| blank.1).collect::<Vec<_>>().join("/");
+            let named =
+                blanks.iter().filter_map(|&(name, text)| Some((name?.to_owned(), text.to_owned())));
+            let new = || Entry {
+                name: name.clone(),
+                files: Vec::new(),
+                relative: file.into(),
+                blanks: named.collect(),
+            };
+            entries
+                .entry(name.clone())
+                .or_insert_with(new)
+                .files
+                .push((root.join(file), rule.clone()));
+        }
+    }
+    let (whole, partial): (Vec<_>, Vec<_>) =
+        entries.into_values().partition(|entry| entry.files.len() == rules.len());
+    if !partial.is_empty() {
+        let names = listed(partial.iter().map(|entry| entry.relative.display()));
+        notes.push(format!(
+            "left out {} recordings that lack one of their files: {names}",
+            partial.len()
+        ));
+    }
+    let patterns = listed(rules.iter().map(|rule| rule.pattern.as_str()));
+    ensure!(!whole.is_empty(), "{}: no recordings fit {patterns}", root.display());
+    Ok(whole)
+}

@@ -1,0 +1,243 @@
+//! Each recording's labelled intervals, from a column, its folder, a file beside it, or one sheet.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use onset::{Time, nanoseconds, seconds};
+use onset_io::csv::{Column, Header, Next, Sheet, parse_time};
+use onset_io::{Stream, TimeUnit};
+
+use super::catalogue::Entry;
+use super::recipe::{Recipe, SheetRule};
+use super::survey::Survey;
+use super::{Notes, listed, same_name};
+
+const START: [&str; 5] = ["start", "start_time", "begin", "from", "onset"];
+const END: [&str; 5] = ["end", "end_time", "stop", "to", "offset"];
+const LABEL: [&str; 4] = ["label", "class", "action", "activity"];
+const RECORDING: [&str; 5] = ["recording", "file", "filename", "file_name", "name"];
+
+/// A label that holds from `start` up to, but not at, `end`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Interval {
+    pub start: Time,
+    pub end: Time,
+    pub name: String,
+}
+
+/// A row of a labels file, whose times wait for a recording to give them a unit and an origin.
+struct Row {
+    recording: String,
+    times: [Vec<u8>; 2],
+    name: String,
+    /// The file and line, for messages.
+    place: String,
+}
+
+struct LabelFile {
+    rows: Vec<Row>,
+    rule: SheetRule,
+}
+
+/// The recipe's sheet, or `labels.csv` in the root.
+pub fn sheet_rule(recipe: &Recipe) -> Option<SheetRule> {
+    let usual = SheetRule { path: "labels.csv".into(), ..SheetRule::default() };
+    recipe.labels.sheet.clone().or_else(|| recipe.root.join(&usual.path).exists().then_some(usual))
+}
+
+/// The intervals of each entry, or `None` for one with no labels.
+pub fn read(
+    recipe: &Recipe,
+    entries: &[Entry],
+    surveys: &[Survey],
+    notes: &mut Notes,
+) -> Result<Vec<Option<Vec<Interval>>>> {
+    let sheet = sheet_rule(recipe)
+        .map(|rule| LabelFile::read(&recipe.root.join(&rule.path), rule, entries.len() > 1));
+    let sheet = sheet.transpose()?;
+    let sheet_rows = sheet.as_ref().map(|sheet| sheet.by_entry(entries)).transpose()?;
+    let (mut all, mut shifted) = (Vec::new(), Vec::new());
+    for (index, (entry, survey)) in entries.iter().zip(surveys).enumerate() {
+        let beside = beside(entry)
+            .map(|path| LabelFile::read(&path, SheetRule::default(), false))
+            .transpose()?;
+        let own = beside.as_ref().map(|file| (file, file.rows.iter().collect()));
+        let shared =
+            sheet.as_ref().zip(sheet_rows.as_ref()).map(|(file, rows)| (file, rows[index].clone()));
+        let shared = shared.filter(|(_, rows)| !rows.is_empty());
+        let column = survey.labels.clone().filter(|runs| {
+            runs.iter().any(|run| !run.name.is_empty()) || (own.is_none() && shared.is_none())
+        });
+        let file = entry.files[0].0.display();
+        let sources = [own.is_some(), shared.is_some(), column.is_some()]
+            .into_iter()
+            .filter(|&has| has)
+            .count();
+        ensure!(
+            sources <= 1 || recipe.labels.folder,
+            "{file}: it has labels in two places; keep one"
+        );
+        ensure!(
+            !survey.restarts || sources == 0,
+            "{file}: its clock goes back, so its labels are ambiguous; split the file there"
+        );
+        all.push(if recipe.labels.folder {
+            let name = entry
+                .blank("folder")
+                .with_context(|| format!("{file}: it is in no class's folder"))?;
+            Some(vec![Interval { start: Time::MIN, end: Time::MAX, name: name.into() }])
+        } else if let Some((labels, rows)) = own.or(shared) {
+            let (intervals, is_shifted) = labels.place(&rows, entry, survey)?;
+            shifted.extend(is_shifted.then_some(&entry.name));
+            Some(intervals)
+        } else {
+            column
+        });
+    }
+    if !shifted.is_empty() {
+        notes.push(format!(
+            "counted labels from the first sample, the only way they fit, in {}",
+            listed(shifted)
+        ));
+    }
+    Ok(all)
+}
+
+/// `NAME.labels.csv` beside any of the recording's files.
+fn beside(entry: &Entry) -> Option<PathBuf> {
+    entry.files.iter().map(|(path, _)| path.with_extension("labels.csv")).find(|path| path.exists())
+}
+
+/// The position of the first of `names`, and the unit in its header, as in `start_ms`.
+fn find(columns: &[Column], names: &[&str]) -> Option<(usize, Option<TimeUnit>)> {
+    let named = |name: &&str| {
+        columns.iter().enumerate().find_map(|(at, column)| {
+            let suffix =
+                column.name.rsplit_once(['_', ' ']).filter(|(stem, _)| same_name(stem, name));
+            let suffix = suffix.and_then(|(_, unit)| TimeUnit::named(unit));
+            let unit = column.unit.as_deref().and_then(TimeUnit::named).or(suffix);
+            (column.is(name) || suffix.is_some()).then_some((at, unit))
+        })
+    };
+    names.iter().find_map(named)
+}
+
+impl LabelFile {
+    fn read(path: &Path, mut rule: SheetRule, needs_recording: bool) -> Result<Self> {
+        let fits = |columns: &[Column]| find(columns, &START).and(find(columns, &END)).is_some();
+        let usual = ["start", "end", "label"].map(String::from);
+        let otherwise = Some(rule.columns.as_deref().unwrap_or(&usual));
+        let header =
+            Header { fits: &fits, otherwise, expected: "the columns start, end and label" };
+        let mut sheet = Sheet::open(Stream::open(path)?, header)?;
+        let column = |names: &[&str]| {
+            find(sheet.columns(), names)
+                .with_context(|| format!("{}: it has no column {:?}", path.display(), names[0]))
+        };
+        let ((start, unit), (end, _), (label, _)) =
+            (column(&START)?, column(&END)?, column(&LABEL)?);
+        let recording =
+            rule.recording.as_ref().map_or_else(|| column(&RECORDING), |name| column(&[name]));
+        let recording = if needs_recording { Some(recording?.0) } else { None };
+        if let (Some(stated), None) = (&sheet.columns()[start].unit, unit) {
+            bail!("{}: the time unit {stated:?} is not one of s, ms, us and ns", path.display());
+        }
+        rule.time_unit = unit.or(rule.time_unit);
+
+        let mut rows = Vec::new();
+        while sheet.advance(true)? == Next::Row {
+            rows.push(Row {
+                recording: recording.map_or(Ok(""), |at| sheet.text(at))?.into(),
+                times: [start, end].map(|at| sheet.cell(at).into()),
+                name: sheet.text(label)?.into(),
+                place: sheet.place(),
+            });
+        }
+        Ok(Self { rows, rule })
+    }
+
+    fn by_entry(&self, entries: &[Entry]) -> Result<Vec<Vec<&Row>>> {
+        let mut rows = vec![Vec::new(); entries.len()];
+        for alike in self.rows.chunk_by(|a, b| a.recording == b.recording) {
+            let Row { recording, place, .. } = &alike[0];
+            let is_meant = |entry: &Entry| match self
+                .rule
+                .recording
+                .as_ref()
+                .and_then(|name| entry.blank(name))
+            {
+                _ if entries.len() == 1 && recording.is_empty() => true,
+                Some(blank) => same_name(blank, recording),
+                None => !recording.is_empty() && entry.is_called(recording),
+            };
+            match (0..entries.len()).filter(|&index| is_meant(&entries[index])).collect::<Vec<_>>()
+                [..]
+            {
+                [index] => rows[index].extend(alike),
+                [] => bail!("{place}: there is no recording {recording:?}"),
+                _ => bail!("{place}: {recording:?} could be several recordings; add its folder"),
+            }
+        }
+        Ok(rows)
+    }
+
+    /// The rows on the recording's clock, and whether they had to be counted from its first sample.
+    fn place(
+        &self,
+        rows: &[&Row],
+        entry: &Entry,
+        survey: &Survey,
+    ) -> Result<(Vec<Interval>, bool)> {
+        let [first, last] = survey.span.unwrap_or_default();
+        // Seconds come first: milliseconds read as seconds do not fit, but the reverse would.
+        let units = self
+            .rule
+            .time_unit
+            .map_or([Some(TimeUnit::S), survey.time_unit], |unit| [Some(unit), None]);
+        let mut misfit = None;
+        for unit in units.into_iter().flatten() {
+            let format = entry.files[0].1.time_format.as_deref();
+            let read = rows
+                .iter()
+                .map(|row| self.interval(row, unit, format).with_context(|| row.place.clone()));
+            let intervals = match read.collect::<Result<Vec<_>>>() {
+                Ok(intervals) => intervals,
+                Err(error) => {
+                    misfit.get_or_insert(error);
+                    continue;
+                }
+            };
+            for origin in [0, first] {
+                let shift = |i: &Interval| Interval {
+                    start: i.start.saturating_add(origin),
+                    end: i.end.saturating_add(origin),
+                    ..i.clone()
+                };
+                let shifted: Vec<_> = intervals.iter().map(shift).collect();
+                let Some(outside) = shifted.iter().position(|i| i.start > last || i.end <= first)
+                else {
+                    return Ok((shifted, origin != 0));
+                };
+                let (place, name, [first, last]) =
+                    (&rows[outside].place, &entry.name, [first, last].map(seconds));
+                misfit.get_or_insert_with(|| {
+                    anyhow::anyhow!("{place}: the label is outside {name:?} ({first} to {last} s), also if counted from its first sample")
+                });
+            }
+        }
+        Err(misfit.expect("one unit was tried"))
+    }
+
+    fn interval(&self, row: &Row, unit: TimeUnit, format: Option<&str>) -> Result<Interval> {
+        let time = |at: usize| parse_time(&row.times[at], unit, format).map_err(anyhow::Error::msg);
+        let (mut start, mut end) = (time(0)?, time(1)?);
+        if let Some(rate) = self.rule.rate {
+            let sample = |number: Time| {
+                nanoseconds((number / unit.length() - self.rule.first_sample) as f64 / rate)
+            };
+            (start, end) = (sample(start), sample(end.saturating_add(unit.length())));
+        }
+        ensure!(start <= end, "the label ends before it starts");
+        Ok(Interval { start, end, name: row.name.clone() })
+    }
+}

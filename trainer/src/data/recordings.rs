@@ -1,0 +1,196 @@
+//! Reads CSV recordings into stretches, through the runtime's own reader and framer.
+
+use anyhow::{Context, Result, bail, ensure};
+use onset::features::Features;
+use onset::framer::{Framed, Framer, Framing};
+use onset::pipeline::Source;
+use onset::{Channel, EndReason, Manifest, Time};
+use onset_io::{FileRule, Reading, Recording};
+use rayon::prelude::*;
+
+use super::catalogue::{self, Entry};
+use super::classes::{Classes, Label};
+use super::labels::{self, Interval};
+use super::recipe::Recipe;
+use super::stretch::{Content, Stretch};
+use super::survey::Survey;
+use super::{Dataset, Notes, channels, listed, split};
+
+/// Finds and surveys the recordings that fit `rules`.
+pub fn survey(
+    recipe: &Recipe,
+    rules: &[FileRule],
+    notes: &mut Notes,
+) -> Result<(Vec<Entry>, Vec<Survey>)> {
+    let sheet = labels::sheet_rule(recipe);
+    let entries = catalogue::find(
+        &recipe.root,
+        rules,
+        sheet.as_ref().map(|sheet| sheet.path.as_path()),
+        notes,
+    )?;
+    let surveys = in_order(entries.par_iter().map(|entry| Survey::of(entry, recipe)))?;
+    notes.extend(surveys.iter().flat_map(|survey| survey.warnings.clone()));
+    Ok((entries, surveys))
+}
+
+/// All the results, or the first error in order, whichever thread met one first.
+fn in_order<T: Send>(results: impl ParallelIterator<Item = Result<T>>) -> Result<Vec<T>> {
+    results.collect::<Vec<_>>().into_iter().collect()
+}
+
+pub fn load(recipe: &Recipe, model: Option<&Manifest>, mut notes: Notes) -> Result<Dataset> {
+    let origin = || recipe.origin.display().to_string();
+    let mut rules = recipe.files.clone();
+    if let Some(model) = model.filter(|_| rules.is_empty()) {
+        ensure!(
+            !model.channels.is_empty(),
+            "{}: the model reads feature files, but there are none",
+            origin()
+        );
+        rules = Reading::of(model)?.files;
+        if catalogue::find(&recipe.root, &rules, None, &mut Notes::new()).is_err() {
+            rules.clear();
+        }
+    }
+    if rules.is_empty() {
+        rules.push(FileRule::default());
+    }
+    let (entries, surveys) = survey(recipe, &rules, &mut notes)?;
+    let intervals = labels::read(recipe, &entries, &surveys, &mut notes)?;
+    let unlabelled: Vec<_> = entries
+        .iter()
+        .zip(&intervals)
+        .filter(|(_, labels)| labels.is_none())
+        .map(|(e, _)| &e.name)
+        .collect();
+    if unlabelled.len() == entries.len() {
+        let column = recipe.labels.column.as_deref().unwrap_or("label");
+        bail!(
+            "{}: found no labels: no column {column:?}, NAME.labels.csv or labels.csv; `onset-train init` drafts a recipe for others",
+            origin()
+        );
+    } else if !unlabelled.is_empty() {
+        notes.push(format!(
+            "these recordings have no labels, so they count in no score: {}",
+            listed(unlabelled)
+        ));
+    }
+
+    let mut data = match model {
+        Some(Manifest { classes, channels, framing, features, .. }) => {
+            let classes = Classes::new(classes.clone());
+            Dataset {
+                classes,
+                channels: channels.clone(),
+                framing: *framing,
+                features: features.clone(),
+                reading: None,
+                stretches: Vec::new(),
+                notes,
+            }
+        }
+        None => describe(recipe, &surveys, &intervals, notes).with_context(origin)?,
+    };
+    let placed = split::place(&recipe.split, &entries, &surveys).with_context(origin)?;
+    let read =
+        entries.par_iter().zip(&intervals).zip(placed).map(|((entry, intervals), placed)| {
+            let Some((group, part)) = placed else { return Ok(Vec::new()) };
+            let label = |frames| labelled(frames, &data, recipe, intervals.as_deref());
+            let stretches = frames(entry, &data.channels, data.framing)?.into_iter().map(label);
+            Ok(stretches
+                .map(|stretch| Stretch {
+                    recording: entry.relative.display().to_string(),
+                    group: group.clone(),
+                    part,
+                    ..stretch
+                })
+                .collect())
+        });
+    data.stretches = in_order(read)?.concat();
+    data.reading = Some(Reading { files: rules });
+    Ok(data)
+}
+
+/// A data set with no stretches yet. The channels' scales wait for the split.
+fn describe(
+    recipe: &Recipe,
+    surveys: &[Survey],
+    intervals: &[Option<Vec<Interval>>],
+    mut notes: Notes,
+) -> Result<Dataset> {
+    let channels = channels::choose(recipe, surveys, &mut notes)?;
+    Ok(Dataset {
+        classes: Classes::find(intervals.iter().flatten().flatten(), &recipe.labels, &mut notes)?,
+        framing: channels::framing(recipe, &channels)?,
+        features: Features::Statistics {
+            scales: vec![1.0; channels.len()],
+            triples: channels::triples(recipe, &channels)?,
+        },
+        channels,
+        reading: None,
+        stretches: Vec::new(),
+        notes,
+    })
+}
+
+#[derive(Default)]
+struct Frames {
+    times: Vec<Time>,
+    last_samples: Vec<Time>,
+    healthy: Vec<bool>,
+    values: Vec<f32>,
+}
+
+/// The recording's frames, divided wherever the history starts afresh.
+fn frames(entry: &Entry, channels: &[Channel], framing: Framing) -> Result<Vec<Frames>> {
+    let mut runs: Vec<Frames> = Vec::new();
+    let mut keep = |framed: Framed| {
+        let Framed::Frame(frame) = framed else { return };
+        if frame.fresh {
+            runs.push(Frames::default());
+        }
+        let run = runs.last_mut().expect("the first frame is fresh");
+        run.times.push(frame.time);
+        run.last_samples.push(frame.last_sample);
+        run.healthy.push(frame.health.is_ok());
+        run.values.extend(&frame.samples);
+    };
+    let mut framer = Framer::new(framing, channels);
+    Recording::new(entry.open()?, channels)?.drain(|input| framer.push(input, &mut keep))?;
+    framer.finish(EndReason::EndOfInput, &mut keep);
+    Ok(runs)
+}
+
+/// A frame takes the label of its last sample. For training, each healthy slot has its own.
+fn labelled(
+    frames: Frames,
+    data: &Dataset,
+    recipe: &Recipe,
+    intervals: Option<&[Interval]>,
+) -> Stretch {
+    let paint = |times: &[Time]| match intervals {
+        Some(intervals) => data.classes.paint(intervals, &recipe.labels, times),
+        None => vec![Label::IGNORED; times.len()],
+    };
+    let (period, slots) = (data.framing.period, data.framing.slots);
+    let starts = |&end: &Time| {
+        (0..slots as Time).map(move |slot| end - period + slot * period / slots as Time)
+    };
+    let mut labels = paint(&frames.times.iter().flat_map(starts).collect::<Vec<_>>());
+    for (labels, _) in
+        labels.chunks_mut(slots).zip(&frames.healthy).filter(|(_, healthy)| !**healthy)
+    {
+        labels.fill(Label::IGNORED);
+    }
+    Stretch {
+        recording: String::new(),
+        group: String::new(),
+        part: None,
+        labels: paint(&frames.last_samples),
+        times: frames.times,
+        healthy: frames.healthy,
+        dropouts: false,
+        content: Content::Samples { values: frames.values, labels },
+    }
+}

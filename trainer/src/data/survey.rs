@@ -1,0 +1,136 @@
+//! A first pass over a recording: its columns, their rates, and its label column.
+
+use anyhow::{Result, bail};
+use onset::{MAX_CHANNELS, Time};
+use onset_io::TimeUnit;
+use onset_io::csv::{Column, Next, Table};
+
+use super::catalogue::Entry;
+use super::labels::Interval;
+use super::recipe::Recipe;
+use super::same_name;
+
+/// Steps between samples that are kept from each recording, to measure a rate.
+const STEPS: usize = 2000;
+
+/// What one numeric column holds.
+#[derive(Clone, Debug)]
+pub struct Signal {
+    pub column: Column,
+    pub samples: usize,
+    pub steps: Vec<Time>,
+    /// Whether it rises at every sample, as a row number or a second clock does.
+    pub counts_up: bool,
+    /// Its value, if it has only one.
+    pub constant: Option<f64>,
+    last: Option<(Time, f64)>,
+}
+
+impl Signal {
+    fn new(column: Column) -> Self {
+        Self { column, samples: 0, steps: Vec::new(), counts_up: true, constant: None, last: None }
+    }
+
+    fn add(&mut self, time: Time, value: f64) {
+        self.samples += 1;
+        let Some((last_time, last)) = self.last.replace((time, value)) else {
+            self.constant = Some(value);
+            return;
+        };
+        if self.steps.len() < STEPS && time >= last_time {
+            self.steps.push(time.saturating_sub(last_time));
+        }
+        self.counts_up &= value > last;
+        self.constant = self.constant.filter(|_| value == last);
+    }
+}
+
+/// What one recording holds.
+#[derive(Clone, Debug, Default)]
+pub struct Survey {
+    pub signals: Vec<Signal>,
+    /// Columns that hold words.
+    pub texts: Vec<String>,
+    /// The times of the first and last rows.
+    pub span: Option<[Time; 2]>,
+    pub time_unit: Option<TimeUnit>,
+    /// Whether the clock was ever set back, so that a time can name two moments.
+    pub restarts: bool,
+    /// The label column's runs, if there is one.
+    pub labels: Option<Vec<Interval>>,
+    /// The first value of the column that names the recording's group.
+    pub group: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Survey {
+    pub fn of(entry: &Entry, recipe: &Recipe) -> Result<Self> {
+        let mut survey = Self::default();
+        for table in entry.open()? {
+            survey.read(table, recipe)?;
+        }
+        Ok(survey)
+    }
+
+    fn read(&mut self, mut table: Table, recipe: &Recipe) -> Result<()> {
+        let label = match &recipe.labels.column {
+            Some(name) => table.sheet().find(&[name]),
+            None => table.sheet().find(&["label", "labels"]),
+        };
+        let group = recipe.split.group.as_ref().and_then(|name| table.sheet().find(&[name]));
+        let mut signals = Vec::new();
+        for (at, column) in table.signals().collect::<Vec<_>>() {
+            let among = |names: &[String]| names.iter().any(|name| same_name(name, &column.name));
+            let chosen = recipe.channels.r#use.as_deref().map(among);
+            if [label, group].contains(&Some(at)) || among(&recipe.channels.ignore) {
+            } else if chosen.unwrap_or_else(|| table.sheet().is_numeric(at)) {
+                table.require(at);
+                signals.push((at, Signal::new(column)));
+            } else {
+                self.texts.push(column.name);
+            }
+        }
+        if signals.len() > MAX_CHANNELS {
+            bail!(
+                "{}: more than {MAX_CHANNELS} channels; choose some with channels.use",
+                table.name()
+            );
+        }
+
+        let (mut runs, mut previous) = (Vec::<Interval>::new(), Time::MIN);
+        loop {
+            match table.advance(true)? {
+                Next::Row => {}
+                Next::Pending => continue,
+                Next::End => break,
+            }
+            let (time, sheet) = (table.time(), table.sheet());
+            let [first, last] = self.span.unwrap_or([time; 2]);
+            self.span = Some([first.min(time), last.max(time)]);
+            self.restarts |= time < previous.saturating_sub(onset::SECOND);
+            previous = time;
+            for (at, signal) in &mut signals {
+                if let Some(value) = sheet.number(*at)? {
+                    signal.add(time, value);
+                }
+            }
+            if let Some(name) = label.map(|at| sheet.text(at)).transpose()?
+                && runs.last().is_none_or(|run| run.name != name)
+            {
+                // A row's label holds until the next row's.
+                runs.last_mut().into_iter().for_each(|run| run.end = time);
+                runs.push(Interval { start: time, end: Time::MAX, name: name.into() });
+            }
+            if let (Some(at), None) = (group, &self.group) {
+                self.group = Some(sheet.text(at)?.into());
+            }
+        }
+        if label.is_some() && self.labels.is_none() {
+            self.labels = Some(runs);
+        }
+        self.time_unit = self.time_unit.or(table.time_unit());
+        self.signals.extend(signals.into_iter().map(|(_, signal)| signal));
+        self.warnings.extend(table.warning().map(ToString::to_string));
+        Ok(())
+    }
+}

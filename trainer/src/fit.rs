@@ -1,0 +1,202 @@
+//! `onset-train fit`
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use onset::{Bundle, HISTORY, Thresholds};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::data::{Content, Dataset, Part, Recipe};
+use crate::method::{self, Plan};
+use crate::metrics::{Evaluation, percent};
+use crate::workshop::{Workshop, write_whole};
+use crate::{calibrate, scores};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Preset {
+    /// The paper's recipe to the letter. The runtime cannot run it, so it is scored and not saved
+    Paper,
+}
+
+/// What `fit` and `ablate` share.
+#[derive(clap::Args)]
+pub struct Training {
+    /// A folder of recordings, or a TOML recipe
+    data: PathBuf,
+    /// Frames a second [default: the recipe's, or 5]
+    #[arg(long)]
+    fps: Option<f64>,
+    /// The same data and seed give the same bytes
+    #[arg(long, default_value_t = 0)]
+    pub seed: u64,
+    /// Each teacher's steps, which the other stages' follow [default: by the amount of data]
+    #[arg(long)]
+    steps: Option<usize>,
+}
+
+impl Training {
+    pub fn recipe(&self) -> Result<Recipe> {
+        let mut recipe = Recipe::load(&self.data)?;
+        recipe.fps = self.fps.or(recipe.fps);
+        recipe.training.steps = self.steps.or(recipe.training.steps);
+        Ok(recipe)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    training: Training,
+    /// Where to write the bundle
+    #[arg(
+        long,
+        required_unless_present = "preset",
+        conflicts_with = "preset",
+        value_name = "FILE"
+    )]
+    out: Option<PathBuf>,
+    /// Choose event thresholds that give at most this many on validation data
+    #[arg(long, value_name = "N")]
+    false_alarms_per_hour: Option<f64>,
+    /// Where checkpoints are kept [default: beside the bundle, in FILE.work]
+    #[arg(long, value_name = "DIR")]
+    work: Option<PathBuf>,
+    #[arg(long)]
+    preset: Option<Preset>,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let started = Instant::now();
+    let recipe = arguments.training.recipe()?;
+    let mut settings = recipe.training.clone();
+    settings.false_alarms_per_hour =
+        arguments.false_alarms_per_hour.or(settings.false_alarms_per_hour);
+    if arguments.preset.is_some() {
+        settings = settings.as_in_the_paper();
+    }
+    settings.validate()?;
+    if let Some(out) = &arguments.out {
+        check_destination(out).with_context(|| out.display().to_string())?;
+        ensure!(
+            !settings.paper_student && settings.history <= HISTORY,
+            "the runtime cannot run this student; `ablate` scores such variants"
+        );
+    }
+    let data = Dataset::for_training(&recipe)?;
+    eprint!("{data}");
+
+    let mut workshop = Workshop::new(arguments.training.seed);
+    if let Some(folder) =
+        arguments.work.or(arguments.out.as_ref().map(|out| out.with_added_extension("work")))
+    {
+        workshop = workshop.with_checkpoints(folder, digest(&data)?);
+    }
+    let plan = Plan::new(&data, &settings, &workshop)?;
+    workshop.show_progress(plan.work(arguments.out.is_some()));
+    let Some(out) = &arguments.out else { return score_variant(&plan) };
+
+    let (bundle, validation) = build(&plan).with_context(|| recipe.origin.display().to_string())?;
+    write_whole(out, &bundle.to_bytes())?;
+    println!("Validation:\n{validation}");
+    println!(
+        "Wrote {} in {:.0} s. Validation mAP {}.",
+        out.display(),
+        started.elapsed().as_secs_f64(),
+        percent(validation.map)
+    );
+    Ok(())
+}
+
+/// Fails now if the bundle could not be written later, or would replace something else.
+fn check_destination(out: &Path) -> Result<()> {
+    ensure!(!out.is_dir(), "it is a folder");
+    let is_bundle =
+        out.extension().is_some_and(|extension| extension == "onset") || Bundle::open(out).is_ok();
+    ensure!(
+        is_bundle || fs::metadata(out).map_or(true, |file| file.len() == 0),
+        "it exists and is not a bundle"
+    );
+    fs::create_dir_all(out.parent().unwrap_or(out))?;
+    Ok(atomic_write_file::AtomicWriteFile::open(out)?.discard()?)
+}
+
+/// Names all of the data that training sees.
+pub fn digest(data: &Dataset) -> Result<String> {
+    let mut hash = Sha256::new();
+    hash.update(format!("{:?}", (&data.classes, &data.channels, data.framing, &data.features)));
+    for stretch in data.part(Part::Train) {
+        let labels = match &stretch.content {
+            Content::Samples { labels, .. } => labels,
+            Content::Arrays { streams, .. } => {
+                // Their fingerprint reads only a few rows.
+                streams.iter().try_for_each(|array| {
+                    fs::metadata(&array.path)?
+                        .modified()
+                        .map(|time| hash.update(format!("{time:?}")))
+                })?;
+                &stretch.labels
+            }
+        };
+        hash.update(stretch.fingerprint()?);
+        hash.update(labels.iter().flat_map(|label| label.0.to_le_bytes()).collect::<Vec<_>>());
+    }
+    Ok(hex::encode(hash.finalize()))
+}
+
+/// Trains and calibrates. Returns the bundle and its validation scores.
+pub fn build(plan: &Plan) -> Result<(Bundle, Evaluation)> {
+    let (data, budget) = (plan.sampler.data, plan.settings.false_alarms_per_hour);
+    let mut weights = method::distil(plan)?;
+    weights.0.extend(method::sentinel::train(plan)?.0);
+    plan.workshop.announce("calibration");
+    let mut manifest = calibrate::manifest(data, &plan.shape)?;
+    let is_within_budget = calibrate::calibrate(data, &mut manifest, &mut weights, budget)?;
+    plan.workshop.finish();
+    if !is_within_budget {
+        eprintln!(
+            "warning: no thresholds keep to the budget of false alarms on validation data; these give the fewest"
+        );
+    }
+
+    let validation = data.part(Part::Validation);
+    let scores = scores::on_engine(data, &validation, &scores::engine(&manifest, &weights)?)?;
+    let evaluation = Evaluation::new(data, &scores, manifest.thresholds);
+    let seen =
+        data.part(Part::Train).into_iter().chain(validation).map(|stretch| stretch.fingerprint());
+    let rounded = |share: Option<f64>| share.map(|share| (share * 1e4).round() / 1e4);
+    let events = &evaluation.events;
+    manifest.training = json!({
+        "seed": plan.workshop.seed,
+        "validation": {
+            "frames": evaluation.frames,
+            "map": rounded(evaluation.map),
+            "ece": rounded(Some(evaluation.ece)),
+            "event_precision": rounded(events.precision),
+            "event_recall": rounded(events.recall),
+        },
+        "seen": seen.collect::<Result<Vec<_>>>()?,
+    });
+    Ok((Bundle::new(manifest, weights)?, evaluation))
+}
+
+fn score_variant(plan: &Plan) -> Result<()> {
+    let (weights, data) = (method::distil(plan)?, plan.sampler.data);
+    plan.workshop.finish();
+    for part in
+        [Part::Validation, Part::Test].into_iter().filter(|&part| !data.part(part).is_empty())
+    {
+        let evaluation = Evaluation::new(
+            data,
+            &scores::in_trainer(plan, &data.part(part), &weights)?,
+            Thresholds::default(),
+        );
+        println!(
+            "The {} part, scored in the trainer, with default thresholds:\n{evaluation}",
+            part.name()
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,95 @@
+//! Linear layers, and the gathering of a convolution's taps.
+
+use candle_core::{Result, Tensor};
+use faer::linalg::matmul::matmul;
+use faer::{Accum, MatMut, MatRef, Par};
+use onset::student::TAPS;
+
+use super::{Chunks, Fused, Gradients, View, apply};
+
+/// `a·b` in row-major order, on this thread: whole batches run in parallel, not their products.
+pub fn product(a: MatRef<f32>, b: MatRef<f32>) -> Vec<f32> {
+    let mut result = vec![0.0; a.nrows() * b.ncols()];
+    let target = MatMut::from_row_major_slice_mut(&mut result, a.nrows(), b.ncols());
+    matmul(target, Accum::Replace, a, b, 1.0, Par::Seq);
+    result
+}
+
+fn mat(view: View<'_>) -> MatRef<'_, f32> {
+    MatRef::from_row_major_slice(view.values, view.rows(), view.columns)
+}
+
+fn add(sum: &mut [f32], term: &[f32]) {
+    sum.iter_mut().zip(term).for_each(|(sum, term)| *sum += term);
+}
+
+/// The sum of the rows.
+pub(super) fn column_sums(view: View) -> Vec<f32> {
+    let mut sums = vec![0.0; view.columns];
+    view.values.chunks(view.columns).for_each(|row| add(&mut sums, row));
+    sums
+}
+
+struct Linear;
+
+impl Fused for Linear {
+    fn forward(&self, [x, weight, bias]: [View; 3]) -> Vec<f32> {
+        let mut y = bias.values.repeat(x.rows());
+        let target = MatMut::from_row_major_slice_mut(&mut y, x.rows(), weight.rows());
+        matmul(target, Accum::Add, mat(x), mat(weight).transpose(), 1.0, Par::Seq);
+        y
+    }
+
+    fn backward(&self, [x, weight, bias]: [View; 3], _: View, dy: View) -> Gradients {
+        [
+            x.tracked.then(|| product(mat(dy), mat(weight))),
+            weight.tracked.then(|| product(mat(dy).transpose(), mat(x))),
+            bias.tracked.then(|| column_sums(dy)),
+        ]
+    }
+}
+
+/// `x·weightᵀ + bias`
+pub fn linear(x: &Tensor, weight: &Tensor, bias: &Tensor) -> Result<Tensor> {
+    apply(Linear, &[x, weight, bias])
+}
+
+struct Taps {
+    chunks: Chunks,
+    dilation: usize,
+}
+
+impl Taps {
+    /// The row that each tap of each row reads, oldest tap first.
+    fn sources(&self) -> impl Iterator<Item = usize> {
+        self.chunks.ranges().flat_map(move |rows| {
+            (0..rows.len() * TAPS).map(move |at| {
+                let position =
+                    (at / TAPS) as isize - ((TAPS - 1 - at % TAPS) * self.dilation) as isize;
+                rows.start + self.chunks.source(position, rows.len())
+            })
+        })
+    }
+}
+
+impl Fused for Taps {
+    fn forward(&self, [x, ..]: [View; 3]) -> Vec<f32> {
+        let mut taps = Vec::with_capacity(TAPS * x.values.len());
+        self.sources()
+            .for_each(|row| taps.extend_from_slice(&x.values[row * x.columns..][..x.columns]));
+        taps
+    }
+
+    fn backward(&self, [x, ..]: [View; 3], _: View, dy: View) -> Gradients {
+        let mut dx = vec![0.0; x.values.len()];
+        for (row, tap) in self.sources().zip(dy.values.chunks(x.columns)) {
+            add(&mut dx[row * x.columns..], tap);
+        }
+        [Some(dx), None, None]
+    }
+}
+
+/// Each row as `[x(t − 2d), x(t − d), x(t)]`.
+pub fn taps(x: &Tensor, chunks: &Chunks, dilation: usize) -> Result<Tensor> {
+    apply(Taps { chunks: chunks.clone(), dilation }, &[x])
+}
