@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::features::Group;
 use crate::student::Student;
-use crate::{Detector, Evidence, FrameResult, HISTORY, Manifest, Time, seconds};
+use crate::{Detector, Evidence, HISTORY, Manifest, Time, seconds};
 
 /// The stretches of the history that are taken away, in frames before the newest.
 const BANDS: [Range<usize>; 6] = [0..2, 2..4, 4..8, 8..16, 16..32, 32..HISTORY];
@@ -62,10 +62,10 @@ impl Explainer {
         }
     }
 
-    /// Takes the detector's next frame.
-    pub fn observe(&mut self, frame: &FrameResult) {
-        self.frames.truncate(if frame.fresh { 0 } else { HISTORY - 1 });
-        self.frames.push_front(frame.features.clone());
+    /// Takes the `features` and `fresh` of the detector's next [`FrameResult`](crate::FrameResult).
+    pub fn observe(&mut self, features: &[f32], fresh: bool) {
+        self.frames.truncate(if fresh { 0 } else { HISTORY - 1 });
+        self.frames.push_front(features.into());
     }
 
     /// The channels, triples or streams that parts belong to.

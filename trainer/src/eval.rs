@@ -8,7 +8,7 @@ use onset::{Bundle, Detector, Manifest};
 use serde::Serialize;
 
 use crate::data::{Dataset, Part, Recipe};
-use crate::metrics::Evaluation;
+use crate::metrics::{Deletion, Evaluation};
 use crate::workshop::write_whole;
 use crate::{report, scores};
 
@@ -35,6 +35,9 @@ pub struct Arguments {
     /// Also write one self-contained HTML page
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
+    /// Also test the explanations of `onset run --explain`, by removing what they name
+    #[arg(long)]
+    explain: bool,
 }
 
 /// What was scored.
@@ -52,6 +55,7 @@ struct Printed<'a> {
     scope: &'a Scope,
     #[serde(flatten)]
     evaluation: &'a Evaluation,
+    explanations: Option<Deletion>,
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
@@ -88,10 +92,23 @@ pub fn run(arguments: Arguments) -> Result<()> {
         };
         write_whole(path, report::page(&facts)?.as_bytes())?;
     }
+    let explanations = if arguments.explain {
+        Deletion::measure(&bundle, &detector, &data, &scores)?
+    } else {
+        None
+    };
     if arguments.json {
-        println!("{}", serde_json::to_string(&Printed { scope: &scope, evaluation: &evaluation })?);
+        println!(
+            "{}",
+            serde_json::to_string(&Printed {
+                scope: &scope,
+                evaluation: &evaluation,
+                explanations
+            })?
+        );
     } else {
         print!("{} recordings ({})\n{evaluation}", scope.recordings, scope.split);
+        explanations.iter().for_each(|explanations| println!("{explanations}"));
     }
     Ok(())
 }

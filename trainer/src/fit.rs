@@ -35,6 +35,9 @@ pub struct Training {
     /// Each teacher's steps, which the other stages' follow [default: by the amount of data]
     #[arg(long)]
     steps: Option<usize>,
+    /// Cut these classes out, to test whether `eval` then finds them abnormal
+    #[arg(long, value_delimiter = ',', value_name = "CLASSES")]
+    unseen: Vec<String>,
 }
 
 impl Training {
@@ -42,6 +45,7 @@ impl Training {
         let mut recipe = Recipe::load(&self.data)?;
         recipe.fps = self.fps.or(recipe.fps);
         recipe.training.steps = self.steps.or(recipe.training.steps);
+        recipe.labels.unseen.extend_from_slice(&self.unseen);
         Ok(recipe)
     }
 }

@@ -63,6 +63,8 @@ pub fn initial(tensors: &[(String, Vec<usize>)], random: &mut Random) -> Weights
                 -((at % lags) as f32) * 0.5f32.powi(2 * (at / lags % 4) as i32 + 1)
             }
             [_, columns] => random.random_range(-1.0..1.0) / (columns as f32).sqrt(),
+            // With no bias a mean frame would be all zeros, where normalising has no finite slope.
+            _ if name.ends_with("embed.bias") => random.random_range(-0.1..0.1),
             _ => 0.0,
         };
         weights.insert(name, shape, (0..shape.iter().product()).map(value).collect());

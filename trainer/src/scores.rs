@@ -2,7 +2,10 @@
 
 use anyhow::Result;
 use candle_core::Tensor;
+use onset::kernel::Vector;
+use onset::kernel::vector::exponentiate;
 use onset::student::Student;
+use onset::student::distance::LOG_COUNT;
 use onset::{Evidence, Kernel, Manifest, Weights, with_isa};
 use rayon::prelude::*;
 
@@ -45,7 +48,7 @@ pub fn engine(manifest: &Manifest, weights: &Weights) -> Result<Student> {
     Ok(Student::new(&manifest.network, weights, manifest.precision, Kernel::best())?)
 }
 
-/// Steps a copy of `student` through each stretch, in parallel, and folds what it finds into `new`.
+/// Steps `student` through each stretch from a fresh history, in parallel, and folds what it finds into `new`.
 pub fn replay<'a, T: Send>(
     data: &Dataset,
     stretches: &[&'a Stretch],
@@ -56,6 +59,7 @@ pub fn replay<'a, T: Send>(
     let replay = |&stretch: &&'a Stretch| {
         let (mut student, mut evidence, mut found) =
             (student.clone(), Evidence::new(data.classes.names.len()), new(stretch));
+        student.reset();
         data.each_frame(stretch, |frame, features| {
             student.step(features, &mut evidence);
             each(&mut found, frame, &student, &evidence);
@@ -123,10 +127,13 @@ pub fn in_trainer<'a>(
                     });
                     with_isa!(Kernel::best(), isa => evidence.set_alpha(isa, alpha));
                 } else {
-                    let largest = logits.iter().copied().fold(f32::MIN, f32::max);
-                    let weights: Vec<f32> =
-                        logits.iter().map(|logit| (logit - largest).exp()).collect();
-                    with_isa!(Kernel::best(), isa => evidence.set(isa, &weights, weights.iter().sum(), onset::student::distance::LOG_COUNT));
+                    let mut softmax = Vector::new(logits);
+                    softmax[classes..].fill(f32::MIN);
+                    with_isa!(Kernel::best(), isa => {
+                        let (_, sum) = exponentiate(isa, &mut softmax);
+                        softmax.iter_mut().for_each(|p| *p /= sum);
+                        evidence.set(isa, &softmax, LOG_COUNT);
+                    });
                 }
                 scores.push(&evidence);
             }

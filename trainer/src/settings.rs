@@ -1,8 +1,7 @@
 //! The choices of a fit. The defaults are one set for all data.
 
 use anyhow::{Result, ensure};
-use onset::student::TrunkShape;
-use onset::student::distance::Density;
+use onset::student::{Density, TrunkShape};
 use onset::{HISTORY, Shape};
 use serde::{Deserialize, Serialize};
 
@@ -135,20 +134,21 @@ impl Settings {
         self.steps.unwrap_or(if self.paper_student { 25 * frames.div_ceil(32) } else { usual })
     }
 
-    pub fn shape(&self, features: usize, classes: usize) -> Shape {
+    pub fn shape(&self, features: usize, classes: usize, suspects: usize) -> Shape {
         let width = self.width.unwrap_or((features / 512 * 64).clamp(64, 256));
         let heads = if width.is_multiple_of(64) { 4 } else { width / 16 };
         // The convolutions take a quarter of the history, or a little more of a short one.
         let dilations = [1, 1, 2, 4][..(self.history.ilog2() as usize - 2).clamp(1, 4)].to_vec();
         let span = self.history - 2 * dilations.iter().sum::<usize>();
         let body = TrunkShape { width, dilations, blocks: 1, heads, span, hidden: 2 * width };
-        let sentinel = TrunkShape { width: 32, heads: 2, hidden: 64, ..body.clone() };
+        let sentinel = TrunkShape { width: 48, heads: 3, hidden: 96, ..body.clone() };
         Shape {
             features,
             classes,
             mask_width: (width / 64).max(1) * 16,
             densities: Density::usual(features, classes, &body),
             body,
+            suspects,
             sentinel,
         }
     }

@@ -57,7 +57,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let mut print = |output: Output| {
         match output {
             Output::Frame(frame) => {
-                explainer.iter_mut().for_each(|explainer| explainer.observe(frame));
+                explainer
+                    .iter_mut()
+                    .for_each(|explainer| explainer.observe(&frame.features, frame.fresh));
                 if arguments.frames {
                     printer.frame(frame)?;
                 }

@@ -96,7 +96,7 @@ fn normalisation_and_softmax_match_the_reference() {
     let (normal, weights, sum) = agreed(|kernel| {
         let (mut normal, mut weights) = (vec![0.0; 48], input.clone());
         with_isa!(kernel, isa => vector::normalise(isa, &input, &mut normal));
-        let sum = with_isa!(kernel, isa => vector::exponentiate(isa, &mut weights));
+        let (_, sum) = with_isa!(kernel, isa => vector::exponentiate(isa, &mut weights));
         (normal, weights, sum)
     });
     let rms = (input.iter().map(|x| x * x).sum::<f32>() / 48.0 + vector::NORM_EPSILON).sqrt();

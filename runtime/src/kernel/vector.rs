@@ -118,10 +118,10 @@ pub fn normalise<S: Simd>(simd: S, input: &[f32], output: &mut [f32]) -> f32 {
     factor
 }
 
-/// Replaces each value by `exp(value - largest)`, and returns the sum: a softmax but for the
-/// division.
+/// Replaces each value by `exp(value - largest)`, and returns the largest and the sum: a softmax
+/// but for the division.
 #[inline(always)]
-pub fn exponentiate<S: Simd>(simd: S, values: &mut [f32]) -> f32 {
+pub fn exponentiate<S: Simd>(simd: S, values: &mut [f32]) -> (f32, f32) {
     let mut largest = f32x16::splat(simd, f32::MIN);
     for at in starts(values.len()) {
         largest = largest.max(load(simd, values, at));
@@ -133,7 +133,7 @@ pub fn exponentiate<S: Simd>(simd: S, values: &mut [f32]) -> f32 {
         store(weight, values, at);
         sum += weight;
     }
-    sum.reduce_sum()
+    (largest, sum.reduce_sum())
 }
 
 /// Adds to `sums` the rows of `rows`, each times its weight. A row starts every `stride` values,

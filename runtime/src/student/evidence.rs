@@ -46,11 +46,11 @@ impl Evidence {
         crate::events::likeliest(&self.probabilities)
     }
 
-    /// Sets α = 1 + n·weights/sum, with n = e^`log_count`, and all that follows from it.
+    /// Sets α = 1 + n·softmax, with n = e^`log_count`, and all that follows from it.
     #[inline(always)]
-    pub fn set<S: Simd>(&mut self, simd: S, weights: &[f32], sum: f32, log_count: f32) {
-        let scale = f64::from(exp(f32x16::splat(simd, log_count))[0]) / f64::from(sum);
-        self.set_alpha(simd, weights.iter().map(|&weight| 1.0 + scale * f64::from(weight)));
+    pub fn set<S: Simd>(&mut self, simd: S, softmax: &[f32], log_count: f32) {
+        let count = f64::from(exp(f32x16::splat(simd, log_count))[0]);
+        self.set_alpha(simd, softmax.iter().map(|&p| 1.0 + count * f64::from(p)));
     }
 
     /// Sets α, and all that follows from it.
@@ -100,15 +100,14 @@ mod tests {
         const DRAWS: usize = 200_000;
         let mut rng = rand_pcg::Pcg64::seed_from_u64(3);
         let cases: [(&[f32], f32); 4] = [
-            (&[1.0, 1.0], -9.0),
+            (&[0.5, 0.5], -9.0),
             (&[0.7, 0.2, 0.1], 2.0),
-            (&[0.1; 8], 3.0),
-            (&[0.0, 0.3, 9.0], 6.0),
+            (&[0.125; 8], 3.0),
+            (&[0.0, 0.03, 0.97], 6.0),
         ];
         for (weights, log_count) in cases {
             let mut evidence = Evidence::new(weights.len());
-            let sum = weights.iter().sum();
-            with_isa!(Kernel::best(), isa => evidence.set(isa, weights, sum, log_count));
+            with_isa!(Kernel::best(), isa => evidence.set(isa, weights, log_count));
 
             let entropy = |p: &[f64]| -p.iter().map(|p| p * p.ln()).sum::<f64>();
             let gammas: Vec<_> =

@@ -6,6 +6,7 @@
 
 mod block;
 mod convolution;
+mod density;
 pub mod distance;
 mod evidence;
 mod history;
@@ -19,7 +20,8 @@ use fearless_simd::{f32x16, prelude::*};
 use crate::kernel::vector::{exponentiate, load, starts, store};
 use crate::kernel::{Isa, Matrix, Vector};
 use crate::{Kernel, Precision, Result, with_isa};
-use distance::{Distance, Source};
+pub use density::{Density, Form, Source};
+use distance::Distance;
 pub use evidence::Evidence;
 use history::Cursor;
 use mask::Mask;
@@ -45,7 +47,7 @@ pub struct Student {
     cursor: Cursor,
     frame: Vector,
     masked: Vector,
-    logits: Vector,
+    softmax: Vector,
     /// Takes the result of the step that fills a fresh history.
     unused: Option<Evidence>,
 }
@@ -75,7 +77,7 @@ impl Student {
             cursor: Cursor::FRESH,
             frame: Vector::zeros(shape.features),
             masked: Vector::zeros(shape.features),
-            logits: Vector::zeros(shape.classes),
+            softmax: Vector::zeros(shape.classes),
             unused: Some(Evidence::new(shape.classes)),
         };
         student.reset();
@@ -130,10 +132,13 @@ impl Student {
         }
         let gates = self.mask.step(isa, cursor, &self.frame, &mut self.masked);
         self.body.step(isa, cursor, &self.masked, &gates);
-        let log_count = self.distance.step(isa, cursor, &self.frame, &self.body);
-        self.head.apply(isa, &self.body.summary, &mut self.logits);
-        self.logits[self.classes..].fill(f32::MIN);
-        let sum = exponentiate(isa, &mut self.logits);
-        evidence.set(isa, &self.logits, sum, log_count);
+        self.head.apply(isa, &self.body.summary, &mut self.softmax);
+        self.softmax[self.classes..].fill(f32::MIN);
+        let (_, sum) = exponentiate(isa, &mut self.softmax);
+        for at in starts(self.softmax.len()) {
+            store(load(isa, &self.softmax, at) / sum, &mut self.softmax, at);
+        }
+        let log_count = self.distance.step(isa, cursor, &self.frame, &self.body, &self.softmax);
+        evidence.set(isa, &self.softmax, log_count);
     }
 }

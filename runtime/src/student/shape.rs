@@ -3,7 +3,7 @@
 use rand::{RngExt, SeedableRng};
 use serde::{Deserialize, Serialize};
 
-use super::{Weights, distance};
+use super::{Density, Weights, distance};
 use crate::error::require;
 use crate::kernel::LANES;
 use crate::{HISTORY, Result};
@@ -107,8 +107,10 @@ pub struct Shape {
     pub body: TrunkShape,
     /// The trunk that tells faulty signals from sound ones.
     pub sentinel: TrunkShape,
+    /// The channels or streams that the sentinel has a logit for.
+    pub suspects: usize,
     /// The densities that distances are measured in.
-    pub densities: Vec<distance::Density>,
+    pub densities: Vec<Density>,
 }
 
 impl Shape {
@@ -126,8 +128,9 @@ impl Shape {
         Self {
             features: 40,
             classes: 12,
+            suspects: 8,
             mask_width: 16,
-            densities: distance::Density::usual(40, 12, &body),
+            densities: Density::usual(40, 12, &body),
             body,
             sentinel,
         }
@@ -140,8 +143,9 @@ impl Shape {
         Self {
             features: 3072,
             classes: 22,
+            suspects: 2,
             mask_width: 256,
-            densities: distance::Density::usual(3072, 22, &body),
+            densities: Density::usual(3072, 22, &body),
             body,
             sentinel,
         }
@@ -177,7 +181,7 @@ impl Shape {
         self.sentinel
             .tensors("sentinel", self.features)
             .into_iter()
-            .chain(layer("fault", 1, self.sentinel.width))
+            .chain(layer("fault", self.suspects, self.sentinel.width))
             .collect()
     }
 
@@ -217,22 +221,36 @@ impl Shape {
         let mut weights = Weights::default();
         for (name, shape) in self.tensors() {
             let bound = if shape.len() == 2 { (3.0 / shape[1] as f32).sqrt() } else { 0.2 };
-            let centre = f32::from(name.ends_with("scale"));
-            let draw = |_| centre + random.random_range(-bound..bound);
-            weights.insert(name, &shape, (0..shape.iter().product()).map(draw).collect());
+            let draw = |at: usize| {
+                let noise = random.random_range(-bound..bound);
+                // Scales and variances are positive, and knots rise.
+                match name.rsplit('.').next() {
+                    Some("knots") => 0.5 * (at / shape[1]) as f32 - 2.0,
+                    Some("scale" | "reference") => 1.0 + noise,
+                    _ if name.starts_with("distance.") => 0.25 + 0.2 * noise,
+                    _ => noise,
+                }
+            };
+            let values = (0..shape.iter().product()).map(draw).collect();
+            weights.insert(name, &shape, values);
         }
         weights
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
         require!(
-            within(&[self.features, self.classes, self.mask_width], LARGEST),
+            within(&[self.features, self.classes, self.mask_width, self.suspects], LARGEST),
             "a size is outside 1 to {LARGEST}"
         );
         require!(self.classes >= 2, "a model needs at least two classes");
         self.body.validate()?;
         self.sentinel.validate()?;
+        require!(self.densities.len() <= distance::MAX_DENSITIES, "there are too many densities");
         for density in &self.densities {
+            require!(
+                density.dimensions.is_multiple_of(LANES),
+                "a density's dimensions must be a multiple of {LANES}"
+            );
             require!(
                 within(&[density.dimensions, density.prototypes], LARGEST),
                 "a size is outside 1 to {LARGEST}"

@@ -1,44 +1,139 @@
-//! Breaks signals as wiring, drivers and configuration do.
+//! Batches for the sentinel, in which signals break as wiring, drivers and configuration break them.
 
+use anyhow::Result;
+use onset::features::Features;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
+use super::{Batch, Sampler};
+use crate::data::Dataset;
 use crate::random::Random;
 
-/// Breaks `samples`, rows of this many columns, in one way throughout. `sets` are the columns that
-/// can fail together.
-pub fn corrupt(samples: &mut [f32], columns: usize, sets: &[Vec<usize>], random: &mut Random) {
-    let set = sets.choose(random).expect("there is a channel");
-    let one = *set.choose(random).expect("a set has a column");
-    let first = samples[..columns].to_vec();
-    let mut change = |set: &[usize], new: &dyn Fn(usize, f32) -> f32| {
-        samples
-            .chunks_mut(columns)
-            .for_each(|row| set.iter().for_each(|&at| row[at] = new(at, row[at])));
-    };
-    match random.random_range(0..11) {
-        0..3 => {
-            // From a factor of 3, below km/h for m/s, to 1000.
-            let size = (1.1 + 5.8 * random.random::<f32>().powi(2)).exp();
-            let gain = if random.random_bool(0.5) { size } else { size.recip() };
-            change(set, &|_, value| value * gain);
+/// The sentinel's augmentation is stronger than the body's, or it takes a new vehicle for a fault.
+const STRENGTH: f32 = 1.75;
+/// A fault counts once it has changed some feature by `VISIBLE` in `GRACE` of the last `RECENT` frames.
+const VISIBLE: f32 = 0.3;
+const GRACE: usize = 8;
+const RECENT: usize = 48;
+/// The weight of a sound channel, against 1 for a faulty one.
+const SOUND: f32 = 1.5;
+
+/// What can be at fault: each channel, or each given feature, or if those are many each stream.
+pub struct Suspects {
+    /// Each suspect's columns of raw values.
+    columns: Vec<Vec<usize>>,
+    triples: Vec<[usize; 3]>,
+}
+
+impl Suspects {
+    pub fn of(data: &Dataset) -> Self {
+        let singles = |count: usize| (0..count).map(|column| vec![column]).collect();
+        match &data.features {
+            Features::Statistics { scales, triples } => {
+                Self { columns: singles(scales.len()), triples: triples.clone() }
+            }
+            _ if data.feature_count() <= 64 => {
+                Self { columns: singles(data.feature_count()), triples: Vec::new() }
+            }
+            given => Self {
+                columns: given.groups(&[]).into_iter().map(|group| group.features).collect(),
+                triples: Vec::new(),
+            },
         }
-        3 => change(set, &|_, value| value * 0.0),
-        4 => change(set, &|at, _| first[at]),
-        5..7 => change(set, &|_, value| -value),
-        _ => {
-            // Neighbours, such as two axes of one sensor, are mixed up more often than others.
-            let near: Vec<usize> = sets
-                .iter()
-                .filter(|set| set.contains(&one))
+    }
+
+    pub fn len(&self) -> usize {
+        self.columns.len()
+    }
+
+    /// Breaks rows of raw `values` in one way throughout, and returns the suspects that it broke.
+    fn corrupt(&self, values: &mut [f32], random: &mut Random) -> Vec<usize> {
+        let width = self.columns.iter().map(Vec::len).sum();
+        let one = random.random_range(0..self.len());
+        let triple = self.triples.iter().find(|triple| triple.contains(&one));
+        let kind = random.random_range(0..15);
+        if kind < 6 && self.len() == width && width > 1 {
+            // Two axes of one sensor are mixed up more often than other channels.
+            let axes: Vec<usize> = triple
+                .into_iter()
                 .flatten()
                 .copied()
-                .filter(|&at| at != one)
+                .filter(|&axis| kind < 3 && axis != one)
                 .collect();
-            let other = near.choose(random).copied().filter(|_| random.random_bool(0.6));
-            let other =
-                other.unwrap_or_else(|| (one + random.random_range(1..columns.max(2))) % columns);
-            samples.chunks_mut(columns).for_each(|row| row.swap(one, other));
+            let other = axes
+                .choose(random)
+                .copied()
+                .unwrap_or_else(|| (one + random.random_range(1..width)) % width);
+            values.chunks_mut(width).for_each(|row| row.swap(one, other));
+            return vec![one, other];
         }
+        // From a factor of 2.7, below km/h for m/s, to 1100.
+        let unit = ((1.0 + 6.0 * random.random::<f32>().powi(2))
+            * if random.random_bool(0.5) { 1.0 } else { -1.0 })
+        .exp();
+        // Dead, stuck, turned round, or in the wrong unit.
+        let (gain, held) = match kind {
+            6 => (0.0, 0.0),
+            7 => (0.0, 1.0),
+            8 | 9 => (-1.0, 0.0),
+            _ => (unit, 0.0),
+        };
+        let broken = triple.filter(|_| kind == 9 || kind == 10).map_or(vec![one], Vec::from);
+        for &column in broken.iter().flat_map(|&suspect| &self.columns[suspect]) {
+            let first = values[column];
+            values[column..]
+                .iter_mut()
+                .step_by(width)
+                .for_each(|value| *value = *value * gain + first * held);
+        }
+        broken
+    }
+}
+
+impl Sampler<'_> {
+    /// One shard, half of whose chunks break at some frame. A suspect's target is 1 for a fault,
+    /// negative while it is sound, and 0 where its fault is too new or too slight to see.
+    pub fn faulty(&self, random: &mut Random) -> Result<Batch> {
+        let (count, suspects, mut extractor) =
+            (self.data.feature_count(), Suspects::of(self.data), self.data.extractor());
+        let (mut frames, mut targets, mut real) = (Vec::new(), Vec::new(), Vec::new());
+        let chunks = self.fill(|most| {
+            let mut raw =
+                self.raw(most, STRENGTH * f32::from(self.augment), &mut extractor, random)?;
+            let (sound, length) = (self.standardised(&raw, &mut extractor), raw.labels.len());
+            let (seen, broken) = if random.random_bool(0.5) {
+                let from = random.random_range(0..length).saturating_sub(length / 2)
+                    * (raw.values.len() / length);
+                let broken = suspects.corrupt(&mut raw.values[from..], random);
+                (self.standardised(&raw, &mut extractor), broken)
+            } else {
+                (sound.clone(), Vec::new())
+            };
+            let change = |(a, b): (&[f32], &[f32])| {
+                a.iter().zip(b).fold(0.0f32, |most, (a, b)| most.max((a - b).abs()))
+            };
+            let changes: Vec<f32> =
+                sound.chunks(count).zip(seen.chunks(count)).map(change).collect();
+            let onset = changes.iter().position(|&change| change > 0.0).unwrap_or(usize::MAX);
+            for row in 0..=length {
+                let shows = changes[row.saturating_sub(RECENT)..=row]
+                    .iter()
+                    .filter(|&&change| change > VISIBLE)
+                    .count()
+                    >= GRACE;
+                let target = |suspect| {
+                    if row >= onset && broken.contains(&suspect) {
+                        f32::from(shows)
+                    } else {
+                        -SOUND
+                    }
+                };
+                targets.extend((0..suspects.len()).map(target));
+                real.push(f32::from(row > 0));
+            }
+            frames.extend(seen);
+            Ok(length + 1)
+        })?;
+        Ok(Batch { frames, targets, real, chunks })
     }
 }

@@ -12,6 +12,7 @@ use rand::RngExt;
 use crate::data::{Content, Dataset, Label, Part, Stretch};
 use crate::ops::{self, Chunks};
 use crate::random::{Random, factor};
+pub use faults::Suspects;
 pub use standard::Standard;
 
 /// The rows of one shard, and of its longest chunk for a history of 64 frames.
@@ -113,7 +114,7 @@ impl<'a> Sampler<'a> {
         };
         // Positions count slots. The nearest sample is taken, since interpolating would smooth it.
         let (slots, channels) = (self.data.framing.slots, scales.len());
-        let pace = f64::from(factor(random, strength.min(1.0).ceil() * augment::PACE));
+        let pace = f64::from(factor(random, strength * augment::PACE));
         let length = (((stretch.len() - 1) as f64 / pace) as usize).clamp(1, most);
         let (span, shift) = ((length * slots) as f64 * pace, random.random::<f64>());
         let start = ((anchor * slots) as f64 - shift * span)
@@ -212,70 +213,7 @@ impl<'a> Sampler<'a> {
         self.standard.apply(&mut frames);
         Ok((frames, stretch.labels[last]))
     }
-
-    /// One shard for the sentinel, half of whose chunks break at some frame. Its one target is 1 for
-    /// a fault, negative for a sound frame, and 0 where a fault is too new or too slight to see.
-    pub fn faulty(&self, random: &mut Random) -> Result<Batch> {
-        /// Frames that a fault is given to show, and the change in a feature that counts as showing.
-        const GRACE: usize = 8;
-        const VISIBLE: f32 = 0.3;
-        let (count, mut extractor) = (self.data.feature_count(), self.data.extractor());
-        let (columns, sets) = self.failing_together();
-        let (mut frames, mut targets, mut real) = (Vec::new(), Vec::new(), Vec::new());
-        let chunks = self.fill(|most| {
-            let mut raw = self.raw(
-                most,
-                SENTINEL_STRENGTH * f32::from(self.augment),
-                &mut extractor,
-                random,
-            )?;
-            let (sound, length) = (self.standardised(&raw, &mut extractor), raw.labels.len());
-            let broken = random.random_bool(0.5).then(|| {
-                let onset = random.random_range(0..length).saturating_sub(length / 3);
-                let from = onset * (raw.values.len() / length);
-                faults::corrupt(&mut raw.values[from..], columns, &sets, random);
-                self.standardised(&raw, &mut extractor)
-            });
-            let seen = broken.as_ref().unwrap_or(&sound);
-            let change = |(a, b): (&[f32], &[f32])| {
-                a.iter().zip(b).fold(0.0f32, |most, (a, b)| most.max((a - b).abs()))
-            };
-            let changes: Vec<f32> =
-                sound.chunks(count).zip(seen.chunks(count)).map(change).collect();
-            targets.extend((0..=length).map(|row| {
-                let recent = &changes[row.saturating_sub(40)..=row];
-                let is_faulty = recent.iter().filter(|&&change| change > VISIBLE).count() >= GRACE;
-                let is_sound = row > 0 && changes[..=row].iter().all(|&change| change == 0.0);
-                if is_sound { -SOUND_WEIGHT } else { f32::from(is_faulty) }
-            }));
-            frames.extend(seen);
-            real.extend((0..=length).map(|row| f32::from(row > 0)));
-            Ok(length + 1)
-        })?;
-        Ok(Batch { frames, targets, real, chunks })
-    }
-
-    /// The columns of raw values, and the sets of them that fail together.
-    fn failing_together(&self) -> (usize, Vec<Vec<usize>>) {
-        let (columns, mut sets): (usize, Vec<Vec<usize>>) = match &self.data.features {
-            Features::Statistics { scales, triples } => {
-                (scales.len(), triples.iter().map(Vec::from).collect())
-            }
-            given => (
-                self.data.feature_count(),
-                given.groups(&[]).into_iter().map(|group| group.features).collect(),
-            ),
-        };
-        // One of a backbone's thousands of features does not fail alone.
-        if columns <= 64 || !self.data.channels.is_empty() {
-            sets.extend((0..columns).map(|column| vec![column]));
-        }
-        (columns, sets)
-    }
 }
-
-const SENTINEL_STRENGTH: f32 = 1.0;
-const SOUND_WEIGHT: f32 = 2.0;
 
 /// Mixup: blends half of the chunks, with their targets, part of the way to the next chunk.
 fn mix(batch: &mut Batch, random: &mut Random) {

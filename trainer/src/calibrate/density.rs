@@ -3,42 +3,57 @@
 use anyhow::Result;
 use faer::{Mat, MatRef};
 use onset::Weights;
-use onset::student::distance::{Density, Source};
+use onset::student::{Density, Form, Source};
 
+use super::clusters::{Clusters, covariance, whitening};
 use crate::method::laplace::eigen;
+use crate::random::{generator, normal};
 
-/// Added to each variance, as a share of their mean, so that no quiet direction dominates.
-const SHRINKAGE: f64 = 0.01;
 /// Wider sources are first reduced to this many directions of large variance.
 const WIDEST: usize = 256;
+/// Scores are multiplied by this, so that the runtime's asinh acts as a logarithm.
+const MAGNIFIED: f64 = 100.0;
+/// The score of a prototype that no point belongs to.
+const UNUSED: f64 = 1e12;
 
-/// The points that a density is fitted to, with their classes.
-pub struct Points {
-    pub rows: Mat<f64>,
-    pub classes: Vec<usize>,
-}
-
-/// Each prototype's score is scale·|y|² + weight·y + bias, where y = `project`·(x − mean).
+/// The tensors of a [`Form`], for y = `project`·(x − mean).
 struct Fitted {
     project: Mat<f64>,
     weight: Mat<f64>,
     bias: Vec<f64>,
-    scale: Vec<f64>,
+    vectors: Vec<(&'static str, Vec<f64>)>,
 }
 
-/// Stores the tensors of the density with this name.
-pub fn fit(density: &Density, points: &Points, name: &str, weights: &mut Weights) -> Result<()> {
-    let mean = group_means(points.rows.as_ref(), &vec![0; points.classes.len()], 1).0;
-    let centred = Mat::from_fn(points.rows.nrows(), points.rows.ncols(), |row, at| {
-        points.rows[(row, at)] - mean[(0, at)]
-    });
-    let basis = leading_directions(centred.as_ref());
-    let fit = if density.source == Source::Summary { relative } else { clustered };
-    let Fitted { project, weight, bias, scale } =
-        fit(density, (&centred * &basis).as_ref(), &points.classes)?;
+/// Fits the density of this name to `rows`, which are of these `classes`, and stores its tensors.
+pub fn fit(
+    density: &Density,
+    rows: MatRef<f64>,
+    classes: &[usize],
+    name: &str,
+    weights: &mut Weights,
+) -> Result<()> {
+    let mean = Clusters::of(rows, vec![0; rows.nrows()], 1).centres;
+    let centred =
+        Mat::from_fn(rows.nrows(), rows.ncols(), |row, at| rows[(row, at)] - mean[(0, at)]);
+    let basis = principal_directions(centred.as_ref(), density.dimensions)?;
+    let points = &centred * &basis;
+    let Fitted { project, weight, bias, vectors } = match (density.form, density.source) {
+        (Form::Ellipsoids, _) => mixture(points.as_ref(), density.prototypes)?,
+        (_, Source::Summary) => relative(points.as_ref(), classes, density.prototypes)?,
+        (_, Source::Memory) => {
+            let white =
+                whitening(Clusters::by_label(points.as_ref(), classes).within(points.as_ref()))?.0;
+            spheres(points.as_ref(), white, density.prototypes, true)
+        }
+        (_, Source::Frame) => spheres(
+            points.as_ref(),
+            Mat::identity(basis.ncols(), basis.ncols()),
+            density.prototypes,
+            false,
+        ),
+    };
 
     let project = project * basis.transpose();
-    let offset = -(&project * mean.transpose());
     let mut store = |part: &str, shape: &[usize], values: Vec<f64>| {
         weights.insert(
             format!("{name}.{part}"),
@@ -46,135 +61,129 @@ pub fn fit(density: &Density, points: &Points, name: &str, weights: &mut Weights
             values.into_iter().map(|value| value as f32).collect(),
         );
     };
-    let rows = |matrix: &Mat<f64>| matrix.row_iter().flat_map(|row| row.iter().copied()).collect();
-    store("project.weight", &[project.nrows(), project.ncols()], rows(&project));
-    store("project.bias", &[project.nrows()], rows(&offset));
-    store("prototypes.weight", &[weight.nrows(), weight.ncols()], rows(&weight));
+    let flat = |matrix: &Mat<f64>| matrix.row_iter().flat_map(|row| row.iter().copied()).collect();
+    store("project.weight", &[project.nrows(), project.ncols()], flat(&project));
+    store("project.bias", &[project.nrows()], flat(&-(&project * mean.transpose())));
+    store("prototypes.weight", &[weight.nrows(), weight.ncols()], flat(&weight));
     store("prototypes.bias", &[bias.len()], bias);
-    store("prototypes.scale", &[scale.len()], scale);
+    vectors.into_iter().for_each(|(part, values)| store(part, &[values.len()], values));
     Ok(())
 }
 
-/// Orthonormal columns that span most of the variance: a randomised range finder with one power step.
-fn leading_directions(centred: MatRef<f64>) -> Mat<f64> {
-    let width = centred.ncols();
-    if width <= WIDEST {
-        return Mat::identity(width, width);
-    }
-    let mut random = crate::random::generator(0, "directions", 0);
-    let probe =
-        Mat::from_fn(centred.nrows(), WIDEST, |_, _| f64::from(crate::random::normal(&mut random)));
-    (centred.transpose() * (centred * (centred.transpose() * probe))).qr().compute_thin_Q()
+/// The `count` directions of largest variance as columns, scaled so that the mean variance along them
+/// is one. Columns beyond the number of directions are zero.
+fn principal_directions(centred: MatRef<f64>, count: usize) -> Result<Mat<f64>> {
+    let range = if centred.ncols() <= WIDEST {
+        Mat::identity(centred.ncols(), centred.ncols())
+    } else {
+        // A randomised range finder with one power step.
+        let mut random = generator(0, "directions", 0);
+        let probe = Mat::from_fn(centred.nrows(), WIDEST, |_, _| f64::from(normal(&mut random)));
+        (centred.transpose() * (centred * (centred.transpose() * probe))).qr().compute_thin_Q()
+    };
+    let (vectors, values) = eigen(&covariance((centred * &range).as_ref()))?;
+    let size = (values.iter().rev().take(count).sum::<f64>() / count as f64).sqrt().max(1e-6);
+    let column = |at: usize| values.len().checked_sub(at + 1);
+    Ok(range
+        * Mat::from_fn(values.len(), count, |row, at| {
+            column(at).map_or(0.0, |column| vectors[(row, column)] / size)
+        }))
 }
 
-/// Each group's mean, and its number of rows.
-fn group_means(rows: MatRef<f64>, groups: &[usize], count: usize) -> (Mat<f64>, Vec<f64>) {
-    let mut sizes = vec![0.0; count];
-    groups.iter().for_each(|&group| sizes[group] += 1.0);
-    let mut means = Mat::zeros(count, rows.ncols());
-    for at in 0..rows.ncols() {
-        groups
-            .iter()
-            .zip(rows.col(at).iter())
-            .for_each(|(&group, value)| means[(group, at)] += value / sizes[group]);
-    }
-    (means, sizes)
-}
-
-/// W such that rows·W has unit covariance within groups, with the widest directions last.
-fn whitening(rows: MatRef<f64>, groups: &[usize]) -> Result<Mat<f64>> {
-    let (means, _) = group_means(rows, groups, groups.iter().max().map_or(0, |last| last + 1));
-    let residuals = Mat::from_fn(rows.nrows(), rows.ncols(), |row, at| {
-        rows[(row, at)] - means[(groups[row], at)]
-    });
-    let (vectors, values) =
-        eigen(&(residuals.transpose() * &residuals * (1.0 / rows.nrows() as f64)))?;
-    let floor = SHRINKAGE * values.iter().sum::<f64>() / values.len() as f64 + 1e-6;
-    Ok(Mat::from_fn(vectors.nrows(), vectors.ncols(), |row, at| {
-        vectors[(row, at)] / (values[at] + floor).sqrt()
-    }))
-}
-
-/// Relative Mahalanobis distance (Ren et al., 2021): to the nearest class, less that to all the data.
-/// The two differ only along the class means, where a direction in which those have variance λ keeps
-/// λ/(1 + λ) of its square.
-fn relative(density: &Density, rows: MatRef<f64>, classes: &[usize]) -> Result<Fitted> {
-    let white = whitening(rows, classes)?;
-    let (means, sizes) = group_means((rows * &white).as_ref(), classes, density.prototypes);
-    let weighted = Mat::from_fn(means.nrows(), means.ncols(), |class, at| {
-        means[(class, at)] * sizes[class] / classes.len() as f64
-    });
-    let (vectors, values) = eigen(&(means.transpose() * weighted))?;
-    let first = values.len() - density.dimensions;
-    let kept: Vec<f64> =
-        values[first..].iter().map(|value| (value / (1.0 + value) + 1e-6).sqrt()).collect();
-    let (along, project) =
-        (&means * vectors.subcols(first, kept.len()), &white * vectors.subcols(first, kept.len()));
-    Ok(Fitted {
-        project: Mat::from_fn(kept.len(), rows.ncols(), |direction, at| {
-            kept[direction] * project[(at, direction)]
-        }),
-        weight: Mat::from_fn(means.nrows(), kept.len(), |class, direction| {
-            -2.0 * along[(class, direction)] / kept[direction]
-        }),
-        bias: (0..means.nrows())
-            .map(|class| if sizes[class] > 0.0 { along.row(class).squared_norm_l2() } else { 1e9 })
-            .collect(),
-        scale: vec![1.0; means.nrows()],
-    })
-}
-
-/// The squared distance to the nearest k-means centre, relative to that centre's usual one.
-fn clustered(density: &Density, rows: MatRef<f64>, classes: &[usize]) -> Result<Fitted> {
-    /// Lets the term's asinh act as a logarithm for all but the smallest distances.
-    const MAGNIFIED: f64 = 100.0;
-    /// Points of the average radius that each centre's radius is blended with.
-    const PRIOR: f64 = 5.0;
-    let white = whitening(rows, classes)?;
-    let project = white.subcols(white.ncols() - density.dimensions, density.dimensions);
-    let (points, count) = (rows * project, density.prototypes);
-    let mut centres = Mat::from_fn(count, points.ncols(), |centre, at| {
-        points[(centre * points.nrows() / count, at)]
-    });
-    let (mut nearest, mut sizes) = (Vec::new(), Vec::new());
-    for _ in 0..10 {
-        let (products, lengths) = (
-            &centres * points.transpose(),
-            centres.row_iter().map(|row| row.squared_norm_l2()).collect::<Vec<_>>(),
-        );
-        let closest = |row: usize| {
-            (0..count).min_by(|&a, &b| {
-                (lengths[a] - 2.0 * products[(a, row)])
-                    .total_cmp(&(lengths[b] - 2.0 * products[(b, row)]))
-            })
-        };
-        nearest = (0..points.nrows()).filter_map(closest).collect();
-        (centres, sizes) = group_means(points.as_ref(), &nearest, count);
-    }
-    let mut squares = vec![0.0; count];
-    nearest.iter().enumerate().for_each(|(row, &centre)| {
-        squares[centre] += (points.row(row) - centres.row(centre)).squared_norm_l2()
-    });
-    let usual = squares.iter().sum::<f64>() / nearest.len() as f64 + 1e-3;
-    let scale: Vec<f64> = (0..count)
-        .map(|centre| MAGNIFIED * (sizes[centre] + PRIOR) / (squares[centre] + PRIOR * usual))
-        .collect();
-    Ok(Fitted {
+/// Each prototype's score as scale·|y − centre|².
+fn around(project: Mat<f64>, clusters: &Clusters, scale: Vec<f64>, reference: Vec<f64>) -> Fitted {
+    let Clusters { centres, sizes, .. } = clusters;
+    Fitted {
         project: project.transpose().to_owned(),
-        weight: Mat::from_fn(count, centres.ncols(), |centre, at| {
+        weight: Mat::from_fn(centres.nrows(), centres.ncols(), |centre, at| {
             -2.0 * scale[centre] * centres[(centre, at)]
         }),
-        bias: (0..count)
-            .map(
-                |at| {
-                    if sizes[at] > 0.0 {
-                        scale[at] * centres.row(at).squared_norm_l2()
-                    } else {
-                        1e9
-                    }
-                },
-            )
+        bias: (0..sizes.len())
+            .map(|at| {
+                if sizes[at] > 0.0 { scale[at] * centres.row(at).squared_norm_l2() } else { UNUSED }
+            })
             .collect(),
-        scale,
+        vectors: vec![("scale", scale), ("reference", reference)],
+    }
+}
+
+/// The Mahalanobis distance to the nearest class, over that to all the data (after Ren et al., 2021).
+/// Along the eigenvectors of the whitened data, the second is Σ y²/variance.
+fn relative(points: MatRef<f64>, classes: &[usize], count: usize) -> Result<Fitted> {
+    let white = whitening(Clusters::by_label(points, classes).within(points))?.0;
+    let (vectors, variances) = eigen(&covariance((points * &white).as_ref()))?;
+    let project = white * vectors;
+    let means = Clusters::of((points * &project).as_ref(), classes.into(), count);
+    Ok(around(
+        project,
+        &means,
+        vec![MAGNIFIED; count],
+        variances.iter().map(|variance| variance.max(1.0).recip()).collect(),
+    ))
+}
+
+/// The squared distance to the nearest k-means centre, relative to that centre's usual one if `by_radius`.
+fn spheres(points: MatRef<f64>, project: Mat<f64>, count: usize, by_radius: bool) -> Fitted {
+    /// Points of the average radius that each centre's radius is blended with.
+    const PRIOR: f64 = 5.0;
+    let points = points * &project;
+    let clusters = Clusters::k_means(points.as_ref(), count);
+    let mut squares = vec![0.0; count];
+    for (point, &centre) in points.row_iter().zip(&clusters.members) {
+        squares[centre] += (point - clusters.centres.row(centre)).squared_norm_l2();
+    }
+    let usual = squares.iter().sum::<f64>() / points.nrows() as f64 + 1e-3;
+    let radius = |at: usize| {
+        if by_radius { (squares[at] + PRIOR * usual) / (clusters.sizes[at] + PRIOR) } else { usual }
+    };
+    around(
+        project,
+        &clusters,
+        (0..count).map(|at| MAGNIFIED / radius(at)).collect(),
+        vec![0.0; points.ncols()],
+    )
+}
+
+/// Gaussians with full covariances, by hard EM from k-means. The score is the negative
+/// log-likelihood under the best, less its median and over its spread.
+fn mixture(points: MatRef<f64>, count: usize) -> Result<Fitted> {
+    let (width, mut clusters) = (points.ncols(), Clusters::k_means(points, count));
+    let (mut gaussians, mut least) = (Vec::new(), Vec::new());
+    for _ in 0..3 {
+        gaussians.clear();
+        let mut best = vec![(f64::INFINITY, 0); points.nrows()];
+        for component in 0..count {
+            let (white, log_determinant) = whitening(clusters.spread_of(component, points))?;
+            let size = clusters.sizes[component];
+            let offset = if size > 0.0 { log_determinant - 2.0 * size.ln() } else { UNUSED };
+            let (centre, projected) = (clusters.centres.row(component) * &white, points * &white);
+            for (best, point) in best.iter_mut().zip(projected.row_iter()) {
+                let score = (point - &centre).squared_norm_l2() + offset;
+                *best = if score < best.0 { (score, component) } else { *best };
+            }
+            gaussians.push((white, centre, offset));
+        }
+        let members;
+        (least, members) = best.into_iter().unzip();
+        clusters = Clusters::of(points, members, count);
+    }
+    let mean = least.iter().sum::<f64>() / least.len() as f64;
+    let spread = (least.iter().map(|score| (score - mean).powi(2)).sum::<f64>()
+        / least.len() as f64)
+        .sqrt()
+        .max(1.0);
+    let median = super::quantile(least, 0.5);
+    Ok(Fitted {
+        project: Mat::identity(width, width),
+        weight: Mat::from_fn(count * width, width, |row, at| {
+            gaussians[row / width].0[(at, row % width)] / spread.sqrt()
+        }),
+        bias: (0..count * width)
+            .map(|row| -gaussians[row / width].1[row % width] / spread.sqrt())
+            .collect(),
+        vectors: vec![(
+            "offset",
+            gaussians.iter().map(|gaussian| (gaussian.2 - median) / spread).collect(),
+        )],
     })
 }

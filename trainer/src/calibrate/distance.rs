@@ -2,18 +2,32 @@
 
 use std::collections::VecDeque;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use faer::Mat;
-use onset::student::distance::SUMS;
-use onset::{Manifest, Weights};
+use onset::features::{Features, STATISTICS};
+use onset::student::distance::{FAULT, PIECES, SUMS, SURPRISE};
+use onset::student::{Density, Source, Student};
+use onset::{Evidence, Manifest, Weights};
 
-use super::density::{self, Points};
-use super::quantile;
+use super::{density, quantile};
 use crate::data::{Dataset, Stretch};
 use crate::scores::{engine, replay};
 
-/// Training frames that the densities are fitted to.
+/// Training frames that each density is fitted to.
 const POINTS: usize = 12_000;
+
+/// The weight of each term's surprise: the doubt, the fault logit, and the [`Density::usual`] four.
+const SHARES: [f64; 6] = [0.25, 0.5, 1.0, 1.0, 1.0, 0.5];
+/// The term that is standardised by class: the mixture, whose scale differs most between them.
+const BY_CLASS: usize = FAULT + 1;
+/// The distance near which frames become abnormal. The median frame's is zero.
+const EDGE: f64 = 2.5;
+/// The shares of validation frames that lie beyond it as novel, and as faulty.
+const NOVEL: f64 = 0.003;
+const FAULTY: f64 = 0.01;
+/// The distance that each unit of the fault's surprise adds, and each unit of its logit.
+const SURPRISE_SLOPE: f64 = 2.0;
+const LOGIT_SLOPE: f64 = 1.25;
 
 /// Fits each density to the recent means of its source, as the engine computes them.
 pub fn fit_densities(
@@ -23,110 +37,192 @@ pub fn fit_densities(
     weights: &mut Weights,
 ) -> Result<()> {
     let student = engine(manifest, weights)?;
-    let frames: usize = stretches.iter().map(|stretch| stretch.len()).sum();
     for (at, density) in manifest.network.densities.iter().enumerate() {
-        let width = student.source(density.source).len();
-        let stride = frames.div_ceil(POINTS.min((1 << 24) / width));
-        let found = replay(
-            data,
-            stretches,
-            &student,
-            |stretch| (stretch, VecDeque::new(), Vec::new(), 0),
-            |(stretch, recent, points, seen), frame, student, _| {
-                recent.truncate(density.frames - 1);
-                recent.push_front(student.source(density.source).to_vec());
-                if let Some(&class) = data
-                    .classes
-                    .of(stretch.labels[frame])
-                    .first()
-                    .filter(|_| stretch.healthy[frame])
-                {
-                    if *seen % stride == 0 {
-                        let mean = |at: usize| {
-                            recent.iter().map(|row| row[at]).sum::<f32>() / recent.len() as f32
-                        };
-                        points.push(((0..width).map(mean).collect::<Vec<f32>>(), class));
-                    }
-                    *seen += 1;
-                }
-            },
-        )?;
-        let (rows, classes): (Vec<_>, Vec<_>) = found.into_iter().flat_map(|found| found.2).unzip();
-        anyhow::ensure!(!rows.is_empty(), "no training frame is both labelled and healthy");
-        let points = Points {
-            rows: Mat::from_fn(rows.len(), width, |row, at| rows[row][at].into()),
-            classes,
+        let (rows, classes) = points(data, stretches, &student, density)?;
+        ensure!(
+            !rows.is_empty(),
+            "no action in the training part is labelled while its channels are healthy"
+        );
+        // Extremes and slopes mostly repeat the means and spreads, with more noise.
+        let is_skipped = |at: usize| {
+            let statistic = STATISTICS[at % STATISTICS.len()];
+            let is_statistic = density.source == Source::Frame
+                && matches!(data.features, Features::Statistics { .. });
+            is_statistic
+                && (at >= data.channels.len() * STATISTICS.len()
+                    || ["minimum", "maximum", "change"].contains(&statistic))
         };
-        density::fit(density, &points, &format!("density.{at}"), weights)?;
+        let skipped: Vec<bool> = (0..rows[0].len()).map(is_skipped).collect();
+        let rows = Mat::from_fn(rows.len(), skipped.len(), |row, at| {
+            if skipped[at] { 0.0 } else { rows[row][at].into() }
+        });
+        density::fit(density, rows.as_ref(), &classes, &format!("density.{at}"), weights)?;
     }
     Ok(())
 }
 
-/// The weights of the standardised terms in the two sums: doubt, fault, then each density.
-const NOVELTY: [f64; 5] = [0.25, 0.5, 1.0, 0.5, 0.0];
-const FAULT: [f64; 5] = [0.0, 1.0, 0.0, 0.0, 0.5];
-
-/// Sets the weighted sums. Each has unit spread on validation data.
-pub fn join(
+/// Evenly spaced points for a density, with their classes.
+fn points(
     data: &Dataset,
     stretches: &[&Stretch],
-    manifest: &Manifest,
-    weights: &mut Weights,
-) -> Result<()> {
+    student: &Student,
+    density: &Density,
+) -> Result<(Vec<Vec<f32>>, Vec<usize>)> {
+    // The background is whatever nobody labelled, unseen actions too, so it has no place in the
+    // density of what has been going on lately.
+    let class_of = |stretch: &Stretch, frame: usize| {
+        let class = data.classes.of(stretch.labels[frame]).last().copied();
+        class.filter(|&class| {
+            stretch.healthy[frame]
+                && (density.source != Source::Memory || Some(class) != data.classes.background())
+        })
+    };
+    let usable: usize = stretches
+        .iter()
+        .map(|stretch| (0..stretch.len()).filter_map(|frame| class_of(stretch, frame)).count())
+        .sum();
+    let width = student.source(density.source).len();
+    let stride = usable.div_ceil(POINTS.min((1 << 24) / width)).max(1);
+    let new = |stretch| (stretch, VecDeque::new(), Vec::new(), 0);
     let found = replay(
         data,
         stretches,
-        &engine(manifest, weights)?,
-        |stretch| (stretch, Vec::new()),
-        |(stretch, rows), frame, student, _| {
-            rows.extend(stretch.healthy[frame].then(|| student.distance_terms().to_vec()));
+        student,
+        new,
+        |(stretch, recent, points, seen), frame, student, _| {
+            recent.truncate(density.frames - 1);
+            recent.push_front(student.source(density.source).to_vec());
+            let Some(class) = class_of(stretch, frame) else { return };
+            if *seen % stride == 0 {
+                let mean =
+                    |at: usize| recent.iter().map(|row| row[at]).sum::<f32>() / recent.len() as f32;
+                points.push(((0..width).map(mean).collect::<Vec<f32>>(), class));
+            }
+            *seen += 1;
         },
     )?;
-    let rows: Vec<Vec<f32>> = found.into_iter().flat_map(|found| found.1).collect();
-    anyhow::ensure!(!rows.is_empty(), "no validation frame is healthy");
-    let spreads: Vec<f64> = (0..NOVELTY.len())
-        .map(|term| {
-            mean_and_spread(&rows.iter().map(|row| row[term].into()).collect::<Vec<_>>())[1]
-        })
-        .collect();
-    let line = |shares: [f64; 5]| {
-        let slopes: Vec<f64> =
-            shares.iter().zip(&spreads).map(|(share, spread)| share / spread).collect();
-        let sums: Vec<f64> = rows
-            .iter()
-            .map(|row| row.iter().zip(&slopes).map(|(&term, slope)| f64::from(term) * slope).sum())
-            .collect();
-        let [mean, spread] = mean_and_spread(&sums);
-        let sums: Vec<f64> = sums.iter().map(|sum| (sum - mean) / spread).collect();
-        (
-            slopes.iter().map(|slope| (slope / spread) as f32).collect::<Vec<_>>(),
-            -mean / spread,
-            sums,
-        )
-    };
-    let (novelty, novelty_offset, novelty_sums) = line(NOVELTY);
-    let (fault, fault_offset, fault_sums) = line(FAULT);
-    // Faults get most of the frames that may be flagged, and novelty ranks all the others.
-    let lift = quantile(novelty_sums, 0.997) - quantile(fault_sums, 0.99);
-    // More classes need more evidence to outweigh the prior.
-    let more_classes = (manifest.classes.len() as f64 / 12.0).ln().max(0.0);
-    weights.insert("distance.weight", &[SUMS, NOVELTY.len()], [novelty, fault].concat());
-    weights.insert(
-        "distance.bias",
-        &[SUMS],
-        [novelty_offset, fault_offset + lift]
-            .map(|offset| (offset - 1.0 - more_classes) as f32)
-            .into(),
-    );
-    Ok(())
+    Ok(found.into_iter().flat_map(|found| found.2).unzip())
 }
 
-fn mean_and_spread(values: &[f64]) -> [f64; 2] {
-    let mean = values.iter().sum::<f64>() / values.len() as f64;
-    [
-        mean,
-        (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / values.len() as f64)
-            .sqrt()
-            .max(0.05),
-    ]
+/// One healthy frame's terms, and its softmax.
+struct Row {
+    terms: Vec<f64>,
+    p: Vec<f64>,
+}
+
+impl Row {
+    fn new(student: &Student, evidence: &Evidence) -> Self {
+        let count: f64 = evidence.alpha().iter().map(|alpha| alpha - 1.0).sum();
+        let terms = student.distance_terms().iter().map(|&term| term.into()).collect();
+        Self { terms, p: evidence.alpha().iter().map(|alpha| (alpha - 1.0) / count).collect() }
+    }
+
+    fn expected(&self, by_class: &[f64]) -> f64 {
+        self.p.iter().zip(by_class).map(|(p, value)| p * value).sum()
+    }
+}
+
+fn rows(data: &Dataset, stretches: &[&Stretch], student: &Student) -> Result<Vec<Row>> {
+    let stride = stretches.iter().map(|stretch| stretch.len()).sum::<usize>().div_ceil(100_000);
+    let found = replay(
+        data,
+        stretches,
+        student,
+        |stretch| (stretch, Vec::new()),
+        |(stretch, rows), frame, student, evidence| {
+            rows.extend(
+                (stretch.healthy[frame] && frame % stride == 0)
+                    .then(|| Row::new(student, evidence)),
+            );
+        },
+    )?;
+    let rows: Vec<Row> = found.into_iter().flat_map(|found| found.1).collect();
+    ensure!(!rows.is_empty(), "the training or validation part has no healthy frame");
+    Ok(rows)
+}
+
+/// Each class's mean of `value`, weighted by its probability and drawn towards the mean of all.
+fn by_class(rows: &[Row], value: impl Fn(&Row) -> f64) -> Vec<f64> {
+    let (prior, overall) =
+        (0.005 * rows.len() as f64, rows.iter().map(&value).sum::<f64>() / rows.len() as f64);
+    let mut sums = vec![[prior * overall, prior]; rows[0].p.len()];
+    for row in rows {
+        let value = value(row);
+        sums.iter_mut()
+            .zip(&row.p)
+            .for_each(|([sum, weight], p)| (*sum, *weight) = (*sum + p * value, *weight + p));
+    }
+    sums.iter().map(|[sum, weight]| sum / weight).collect()
+}
+
+/// Sets the `distance` tensors, which turn the terms into one distance.
+pub fn join(
+    data: &Dataset,
+    training: &[&Stretch],
+    validation: &[&Stretch],
+    manifest: &Manifest,
+    weights: &mut Weights,
+) -> Result<()> {
+    let (student, classes, terms) =
+        (engine(manifest, weights)?, manifest.classes.len(), SHARES.len());
+    let (training, validation) =
+        (rows(data, training, &student)?, rows(data, validation, &student)?);
+    let (mut means, mut variances) =
+        (vec![vec![0.0; classes]; terms], vec![vec![1.0; classes]; terms]);
+    means[BY_CLASS] = by_class(&training, |row| row.terms[BY_CLASS]);
+    variances[BY_CLASS] = by_class(&training, |row| {
+        (row.terms[BY_CLASS] - row.expected(&means[BY_CLASS])).powi(2) + 1e-4
+    });
+
+    let (mut knots, mut sums) = (Vec::new(), vec![0.0; validation.len()]);
+    for (term, share) in SHARES.iter().enumerate() {
+        let standard = |row: &Row| {
+            (row.terms[term] - row.expected(&means[term])) / row.expected(&variances[term]).sqrt()
+        };
+        let values: Vec<f64> = validation.iter().map(standard).collect();
+        let level = |knot: usize| 1.0 - (-f64::from(SURPRISE) * knot as f64).exp();
+        let table: Vec<f64> =
+            (0..=PIECES).map(|knot| quantile(values.clone(), level(knot))).collect();
+        for (sum, value) in sums.iter_mut().zip(values) {
+            let pieces: f64 = table
+                .windows(2)
+                .map(|ends| ((value - ends[0]) / (ends[1] - ends[0]).max(1e-4)).clamp(0.0, 1.0))
+                .sum();
+            *sum += share * f64::from(SURPRISE) * pieces;
+        }
+        knots.push(table);
+    }
+
+    // Three lines, each through a point on the edge. The sum of all surprises ranks most frames.
+    let median = quantile(sums.clone(), 0.5);
+    let slope = EDGE / (quantile(sums, 1.0 - NOVEL) - median).max(1.0);
+    let mut lines = [vec![0.0; terms + 1], vec![0.0; terms + 1], vec![0.0; terms + 1]];
+    lines[0][..terms].copy_from_slice(&SHARES.map(|share| slope * share));
+    // The fault's surprise rises steeply enough to disturb that ranking only near the edge.
+    lines[1][FAULT] = SURPRISE_SLOPE;
+    // A sentinel that is sure, beyond anything in validation, takes the evidence away.
+    lines[2][terms] = LOGIT_SLOPE;
+    let sure =
+        quantile(validation.iter().map(|row| row.terms[FAULT]).collect(), 1.0 - NOVEL).max(0.0);
+    let offsets = [-slope * median, EDGE + SURPRISE_SLOPE * FAULTY.ln(), EDGE - LOGIT_SLOPE * sure];
+    // More classes need more evidence to outweigh the prior.
+    let offsets = offsets.map(|offset| offset - (classes as f64 / 12.0).ln().max(0.0));
+
+    let mut store = |name: &str, shape: &[usize], values: Vec<f64>| {
+        weights.insert(
+            format!("distance.{name}"),
+            shape,
+            values.into_iter().map(|value| value as f32).collect(),
+        );
+    };
+    store("mean.weight", &[terms, classes], means.concat());
+    store("variance.weight", &[terms, classes], variances.concat());
+    store(
+        "knots",
+        &[PIECES + 1, terms],
+        (0..=PIECES).flat_map(|knot| knots.iter().map(move |table| table[knot])).collect(),
+    );
+    store("sum.weight", &[SUMS, terms + 1], lines.concat());
+    store("sum.bias", &[SUMS], offsets.into());
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! From trained weights to a bundle: distances, temperature, precision and thresholds, all measured
 //! through the runtime's engine.
 
+mod clusters;
 mod density;
 mod distance;
 mod thresholds;
@@ -73,7 +74,7 @@ pub fn calibrate(
     let usual_training: Vec<_> = training.iter().copied().chain(&thinned_training).collect();
     let usual_validation: Vec<_> = validation.iter().copied().chain(&thinned_validation).collect();
     distance::fit_densities(data, &usual_training, manifest, weights)?;
-    distance::join(data, &usual_validation, manifest, weights)?;
+    distance::join(data, &usual_training, &usual_validation, manifest, weights)?;
 
     let scores = on_engine(data, &usual_validation, &engine(manifest, weights)?)?;
     let healthy = scores.iter().flat_map(|scores| {

@@ -13,7 +13,7 @@ use anyhow::Result;
 use candle_core::Tensor;
 use onset::{Shape, Weights};
 
-use crate::batch::{Batch, Sampler, Standard};
+use crate::batch::{Batch, Sampler, Standard, Suspects};
 use crate::data::Dataset;
 use crate::ops;
 use crate::parameters::Parameters;
@@ -47,16 +47,20 @@ impl<'a> Plan<'a> {
     /// The time of each stage's step, relative to the others', for the progress bar.
     const TEACHER_COST: u64 = 10;
     const MASK_COST: u64 = 3;
-    const SENTINEL_COST: u64 = 6;
+    const SENTINEL_COST: u64 = 7;
 
     pub fn new(data: &'a Dataset, settings: &'a Settings, workshop: &'a Workshop) -> Result<Self> {
         let sampler = Sampler::new(data, Standard::fit(data)?, settings.augment, settings.history);
         let teacher = settings.teacher_steps(sampler.labelled().frame_count());
         let student = if settings.paper_student { teacher } else { teacher + teacher / 2 };
-        let steps = Steps { teacher, mask: teacher.div_ceil(8), student, sentinel: 2 * teacher };
+        let steps = Steps { teacher, mask: teacher.div_ceil(8), student, sentinel: 3 * teacher };
         Ok(Self {
             settings,
-            shape: settings.shape(data.feature_count(), data.classes.names.len()),
+            shape: settings.shape(
+                data.feature_count(),
+                data.classes.names.len(),
+                Suspects::of(data).len(),
+            ),
             sampler,
             workshop,
             steps,

@@ -224,9 +224,15 @@ fn streaming_equals_the_whole_window_pass() {
     let mut random = generator(0, "frames", 0);
     let deep =
         TrunkShape { width: 96, dilations: vec![1, 3], blocks: 2, heads: 2, span: 21, hidden: 48 };
-    let odd =
-        Shape { features: 7, classes: 19, body: deep, densities: Vec::new(), ..Shape::sensor() };
-    for shape in [Settings::default().shape(46, 13), odd] {
+    let odd = Shape {
+        features: 7,
+        suspects: 1,
+        classes: 19,
+        body: deep,
+        densities: Vec::new(),
+        ..Shape::sensor()
+    };
+    for shape in [Settings::default().shape(46, 13, 1), odd] {
         let (weights, width) = (shape.random_weights(1), shape.features);
         let (parameters, mut evidence) =
             (Parameters::fixed(&weights).unwrap(), Evidence::new(shape.classes));

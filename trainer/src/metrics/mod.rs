@@ -1,5 +1,6 @@
 //! The scores of a model, as the field computes them: on all frames pooled, with no look ahead.
 
+mod deletion;
 pub mod events;
 mod ranking;
 mod text;
@@ -11,6 +12,7 @@ use serde::Serialize;
 
 use crate::data::{Dataset, Label};
 use crate::scores::Scores;
+pub use deletion::Deletion;
 use events::{EventScores, Segment, Tally};
 use ranking::Ranking;
 pub use text::percent;

@@ -49,8 +49,8 @@ pub fn cross_entropy(logits: &Tensor, targets: &[f32]) -> Result<Tensor> {
         let targets = &targets[row * logits.len()..][..logits.len()];
         weights.fill(f32::MIN);
         weights[..logits.len()].copy_from_slice(logits);
-        let sum = with_isa!(Kernel::best(), isa => exponentiate(isa, &mut weights));
-        let log_sum = logits.iter().copied().fold(f32::MIN, f32::max) + sum.ln();
+        let (largest, sum) = with_isa!(Kernel::best(), isa => exponentiate(isa, &mut weights));
+        let log_sum = largest + sum.ln();
         let (total, mut value) = (targets.iter().sum::<f32>(), 0.0);
         for ((logit, target), weight) in logits.iter_mut().zip(targets).zip(weights.iter()) {
             value += target * (log_sum - *logit);

@@ -1,0 +1,154 @@
+//! A file as people save it gives the samples of a clean one, or an error that names the cause.
+
+use onset::pipeline::Source;
+use onset::{Channel, Input};
+use onset_io::csv::Table;
+use onset_io::{FileRule, Recording, Stream};
+
+const CLEAN: &str = "time,speed,yaw_rate\n0.00,10.5,-1\n0.05,11,0.25\n0.10,1234.5,2\n";
+const SAMPLES: [(i64, u16, f32); 6] =
+    [(0, 0, 10.5), (0, 1, -1.0), (50, 0, 11.0), (50, 1, 0.25), (100, 0, 1234.5), (100, 1, 2.0)];
+
+/// Each sample's milliseconds from the first, channel and value.
+fn read_all(files: &[(&[u8], FileRule)]) -> Result<Vec<(i64, u16, f32)>, String> {
+    let folder = tempfile::tempdir().unwrap();
+    let speed = Channel { unit: Some("m/s".into()), ..Channel::periodic("speed", 20.0) };
+    let mut samples = Vec::new();
+    let mut read = || {
+        let open = |(at, (bytes, rule)): (usize, &(&[u8], FileRule))| {
+            let path = folder.path().join(format!("drive{at}.csv"));
+            std::fs::write(&path, bytes).unwrap();
+            Table::open(Stream::open(&path)?, rule)
+        };
+        let tables = files.iter().enumerate().map(open).collect::<onset_io::Result<_>>()?;
+        Recording::new(tables, &[speed.clone(), Channel::periodic("yaw_rate", 20.0)])?.drain(
+            |input| {
+                if let Input::Sample { time, channel, value } = input {
+                    samples.push((time, channel, value));
+                }
+            },
+        )
+    };
+    read().map_err(|error| error.to_string())?;
+    assert!(
+        samples.iter().all(|sample| (sample.0 - samples[0].0) % 1_000_000 == 0),
+        "times are not exact"
+    );
+    Ok(samples
+        .iter()
+        .map(|&(time, channel, value)| ((time - samples[0].0) / 1_000_000, channel, value))
+        .collect())
+}
+
+fn read(text: impl AsRef<[u8]>) -> Result<Vec<(i64, u16, f32)>, String> {
+    read_all(&[(text.as_ref(), FileRule::default())])
+}
+
+fn with_times(header: &str, times: [&str; 3]) -> String {
+    format!(
+        "{header},speed,yaw_rate\n{},10.5,-1\n{},11,0.25\n{},1234.5,2\n",
+        times[0], times[1], times[2]
+    )
+}
+
+#[test]
+fn untidy_files_give_the_clean_samples() {
+    let variants = [
+        CLEAN.to_owned(),
+        CLEAN.trim_end().to_owned(),
+        CLEAN.replace('\n', "\r\n"),
+        CLEAN.replace('\n', "\r"),
+        CLEAN.replace('\n', "\n\n,,\n"),
+        CLEAN.replace('\n', ",\n"),
+        CLEAN.replace(',', "\t"),
+        CLEAN.replace(',', "   "),
+        CLEAN.replace(',', " , "),
+        CLEAN.replace(',', ";").replace('.', ","),
+        CLEAN
+            .replace(',', "\",\"")
+            .replace('.', ",")
+            .lines()
+            .map(|line| format!("\"{line}\"\n"))
+            .collect(),
+        CLEAN.replace("time,speed,yaw_rate", "# Time [s], SPEED (m/s) ,Yaw Rate"),
+        CLEAN.replace("yaw_rate\n", "yaw_rate\ns,m/s,deg/s\n"),
+        CLEAN.replace("0.10,", "time,speed,yaw_rate\n# resumed\n0.10,"),
+        format!("\u{feff}{CLEAN}"),
+        format!("Drive to work\nDate,2026-03-01\n\n{CLEAN}"),
+        "note,yaw_rate,t,speed (km/h)\n\"a,\nb\",-1,0,37.8\n,0.25,.05,39.6\n,2,1e-1,4444.2\n"
+            .into(),
+        with_times("time_ms", ["0", "50", "100"]),
+        with_times("time (us)", ["0", "50000", "100000"]),
+        with_times("timestamp", ["1772359200.15", "1772359200.2", "1772359200.25"]),
+        with_times("timestamp", ["1772359200150", "1772359200200", "1772359200250"]),
+        with_times("stamp", ["1772359200150000000", "1772359200200000000", "1772359200250000000"]),
+        with_times(
+            "time",
+            ["2026-03-01 10:00:00.95", "2026-03-01T10:00:01Z", "2026-03-01T11:00:01.05+01:00"],
+        ),
+        with_times("time", ["10:00:59.95", "10:01:00", "10:01:00.05"]),
+    ];
+    for text in variants {
+        assert_eq!(read(&text), Ok(SAMPLES.into()), "{text:?}");
+    }
+    let utf16: Vec<u8> =
+        format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(read(utf16), Ok(SAMPLES.into()));
+}
+
+#[test]
+fn an_empty_cell_or_a_cut_off_last_row_is_no_sample() {
+    for missing in ["", "-", "N/A"] {
+        assert_eq!(read(format!("{CLEAN}0.15,{missing},{missing}\n")), Ok(SAMPLES.into()));
+    }
+    assert_eq!(read(format!("{CLEAN}0.15,1")), Ok(SAMPLES.into()));
+}
+
+#[test]
+fn files_with_their_own_rules_merge_by_time() {
+    let headerless = FileRule {
+        columns: Some(vec!["rate".into()]),
+        prefix: "yaw_".into(),
+        rate: Some(20.0),
+        ..FileRule::default()
+    };
+    let speed = b"time,speed\n0,10.5\n0.05,11\n0.1,1234.5\n";
+    assert_eq!(
+        read_all(&[(speed, FileRule::default()), (b"-1\n0.25\n2\n", headerless)]),
+        Ok(SAMPLES.into())
+    );
+}
+
+#[test]
+fn what_cannot_be_read_safely_is_refused_by_cause() {
+    let backwards: String = (0..40).rev().map(|step| format!("0.{step:02},1,1\n")).collect();
+    let cases = [
+        (String::new(), "the file is empty"),
+        ("time,speed,yaw_rate\n".into(), "no rows of data"),
+        ("a,b\n1,2\n".into(), "expected a header with a \"time\" column"),
+        (
+            CLEAN.replace("yaw_rate", "pitch"),
+            "missing the channels [\"yaw_rate\"]; found [\"speed\", \"pitch\"]",
+        ),
+        (CLEAN.replace("yaw_rate", "Speed"), "twice"),
+        (CLEAN.replace("speed", "speed (deg)"), "does not convert"),
+        (CLEAN.replace("11", "fast"), "line 3: column \"speed\": \"fast\" is not a number"),
+        (CLEAN.replace("11", "fast").replace('\n', "\r\n"), "line 3:"),
+        (CLEAN.replace("11,", ""), "line 3: the row has 2 cells, not 3"),
+        (CLEAN.replace("11", "11,5"), "line 3: the row has 4 cells, not 3"),
+        (CLEAN.replace("1234.5", "\"1,234\""), "line 4: column \"speed\": the comma"),
+        (with_times("time", ["0", "50", "100"]), "the unit of \"time\" (0, 50, 100, …) is unclear"),
+        (with_times("time (min)", ["0", "0.1", "0.2"]), "not one of s, ms"),
+        (with_times("time", ["01/02/2026 10:00:00"; 3]), "set time_format"),
+        (with_times("time (s)", ["0", "1e300", "0"]), "285 years"),
+        (format!("time,speed,yaw_rate\n{backwards}"), "sort the rows"),
+        (format!("{CLEAN}0.15,\"{}", "9".repeat(1 << 21)), "longer than 1 MiB"),
+    ];
+    for (text, cause) in cases {
+        let error = read(&text).unwrap_err();
+        assert!(
+            error.contains("drive0.csv") && error.contains(cause) && !error.contains('\n'),
+            "{error}"
+        );
+    }
+}

@@ -1,0 +1,191 @@
+//! The distance from a frame to the nearest of some prototypes.
+
+use fearless_simd::{f32x16, prelude::*};
+use serde::{Deserialize, Serialize};
+
+use super::history::{Cursor, Rows};
+use super::trunk::Trunk;
+use super::{Shape, TrunkShape, Weights, layer};
+use crate::kernel::vector::{add, dot, load, padded, starts, store};
+use crate::kernel::{Isa, LANES, Matrix, Vector};
+use crate::{HISTORY, Precision};
+
+/// What a density is over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Source {
+    /// The standardised features.
+    Frame,
+    /// The output of the body's convolutions.
+    Memory,
+    /// The body's last hidden layer.
+    Summary,
+}
+
+impl Source {
+    #[inline(always)]
+    pub(super) fn of<'a>(self, frame: &'a [f32], body: &'a Trunk) -> &'a [f32] {
+        match self {
+            Source::Frame => frame,
+            Source::Memory => &body.memory,
+            Source::Summary => &body.summary,
+        }
+    }
+
+    /// The most frames that it can be averaged over within the history.
+    pub(super) fn most_frames(self, body: &TrunkShape) -> usize {
+        match self {
+            Source::Frame => HISTORY,
+            Source::Memory => HISTORY + body.span - body.reach(),
+            Source::Summary => HISTORY + 1 - body.reach(),
+        }
+    }
+}
+
+/// How a prototype k scores the projection y. W and b are `prototypes.weight` and `prototypes.bias`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Form {
+    /// (scale\[k\]·|y|² + W\[k\]·y + b\[k\]) / (1 + Σ reference·y²)
+    Spheres,
+    /// |W\[k\]·y + b\[k\]|² + offset\[k\], where W\[k\] is square: a Gaussian with a full covariance.
+    Ellipsoids,
+}
+
+/// Prototypes in a projection of a source's recent mean. Its distance is the least of their scores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Density {
+    /// What is averaged.
+    pub source: Source,
+    /// The frames that it is averaged over, or as many as there have been.
+    pub frames: usize,
+    /// The length of the projection, in whole vectors.
+    pub dimensions: usize,
+    /// The number of prototypes.
+    pub prototypes: usize,
+    /// How they score.
+    pub form: Form,
+}
+
+impl Density {
+    /// The densities that the trainer fits: a mixture over the last hidden layer, the classes in it,
+    /// the actions over the last ten seconds, and the input over the last two.
+    pub fn usual(features: usize, classes: usize, body: &TrunkShape) -> Vec<Self> {
+        let hidden = Self {
+            source: Source::Summary,
+            frames: 1,
+            dimensions: body.width.min(64),
+            prototypes: classes,
+            form: Form::Spheres,
+        };
+        vec![
+            Self { prototypes: 8, form: Form::Ellipsoids, ..hidden },
+            hidden,
+            Self { source: Source::Memory, frames: body.span.min(48), prototypes: 64, ..hidden },
+            Self {
+                source: Source::Frame,
+                frames: body.reach().min(8),
+                dimensions: padded(features.min(64)),
+                prototypes: 64,
+                ..hidden
+            },
+        ]
+    }
+
+    pub(super) fn tensors(&self, name: &str, shape: &Shape) -> Vec<(String, Vec<usize>)> {
+        let &Self { source, dimensions, prototypes, form, .. } = self;
+        let width = if source == Source::Frame { shape.features } else { shape.body.width };
+        let (rows, vectors) = match form {
+            Form::Spheres => (prototypes, vec![("scale", prototypes), ("reference", dimensions)]),
+            Form::Ellipsoids => (prototypes * dimensions, vec![("offset", prototypes)]),
+        };
+        let layers = [
+            layer(&format!("{name}.project"), dimensions, width),
+            layer(&format!("{name}.prototypes"), rows, dimensions),
+        ];
+        let vectors =
+            vectors.into_iter().map(|(part, length)| (format!("{name}.{part}"), vec![length]));
+        layers.into_iter().flatten().chain(vectors).collect()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Nearest {
+    pub density: Density,
+    project: Matrix,
+    prototypes: Matrix,
+    /// Each prototype's scale or offset.
+    constants: Vector,
+    reference: Vector,
+    recent: Rows,
+    mean: Vector,
+    scores: Vector,
+}
+
+impl Nearest {
+    pub fn new(density: Density, weights: &Weights, name: &str) -> Self {
+        let values = |part| weights.values(&format!("{name}.{part}"));
+        let (constants, reference) = match density.form {
+            Form::Spheres => (values("scale"), values("reference")),
+            Form::Ellipsoids => (values("offset"), &[][..]),
+        };
+        Self {
+            density,
+            project: weights.matrix(&format!("{name}.project"), Precision::F32),
+            prototypes: weights.matrix(&format!("{name}.prototypes"), Precision::F32),
+            constants: Vector::new(constants),
+            reference: Vector::new(reference),
+            recent: Rows::new(density.frames, density.dimensions),
+            mean: Vector::zeros(density.dimensions),
+            scores: Vector::zeros(values("prototypes.bias").len()),
+        }
+    }
+
+    #[inline(always)]
+    pub fn step<I: Isa>(&mut self, isa: I, cursor: Cursor, source: &[f32]) -> f32 {
+        // The projection is linear, so it can come before the mean and keep the history small.
+        self.project.apply(isa, source, &mut self.mean);
+        self.recent.push(isa, cursor, &self.mean);
+        let frames = cursor.frames.clamp(1, self.density.frames);
+        for lag in 1..frames {
+            add(isa, &mut self.mean, self.recent.row(cursor, lag));
+        }
+        for at in starts(self.mean.len()) {
+            store(load(isa, &self.mean, at) / frames as f32, &mut self.mean, at);
+        }
+        self.prototypes.apply(isa, &self.mean, &mut self.scores);
+        match self.density.form {
+            Form::Spheres => self.nearest_sphere(isa),
+            Form::Ellipsoids => {
+                let mut least = f32::MAX;
+                for (deviation, offset) in
+                    self.scores.chunks_exact(self.mean.len()).zip(self.constants.iter())
+                {
+                    least = least.min(dot(isa, deviation, deviation) + offset);
+                }
+                least
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn nearest_sphere<I: Isa>(&self, isa: I) -> f32 {
+        let (mut squares, mut reference) = (f32x16::splat(isa, 0.0), f32x16::splat(isa, 0.0));
+        for at in starts(self.mean.len()) {
+            let square = load(isa, &self.mean, at) * load(isa, &self.mean, at);
+            squares += square;
+            reference += square * load(isa, &self.reference, at);
+        }
+        let length = squares.reduce_sum();
+        let (mut least, mut lane) =
+            (f32x16::splat(isa, f32::MAX), f32x16::from_fn(isa, |lane| lane as f32));
+        for at in starts(self.scores.len()) {
+            let score =
+                load(isa, &self.constants, at).mul_add_precise(length, load(isa, &self.scores, at));
+            least = lane.simd_lt(self.density.prototypes as f32).select(score.min(least), least);
+            lane += LANES as f32;
+        }
+        least.reduce_min() / (1.0 + reference.reduce_sum())
+    }
+}

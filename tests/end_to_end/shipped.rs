@@ -1,0 +1,101 @@
+//! The bundles in `models/`, on simulated drives that they were not trained on.
+
+use std::fs;
+
+use crate::programs::*;
+
+#[test]
+fn every_shipped_bundle_passes_its_golden_vectors() {
+    for name in ["driving", "terrain"] {
+        assert!(
+            Folder::new().run(&format!("onset inspect {MODELS}/{name}.onset"))[0]
+                .contains("golden vectors pass")
+        );
+    }
+}
+
+#[test]
+fn manoeuvres_are_found_also_when_half_again_as_strong() {
+    for (strength, recall) in [(1.0, 0.95), (1.5, 0.9)] {
+        let folder = Folder::new();
+        folder.run(&format!(
+            "onset-train simulate drives --drives 10 --seed 77 --strength {strength}"
+        ));
+        let scores = &folder.json("onset-train eval DRIVING drives --json")[0];
+        for class in scores["classes"].as_array().unwrap() {
+            assert!(number(&class["events"]["recall"]) >= recall - 0.1, "{strength}: {class}");
+        }
+        assert!(number(&scores["events"]["recall"]) >= recall, "{strength}: {}", scores["events"]);
+    }
+}
+
+#[test]
+fn a_parked_car_is_healthy_and_does_nothing() {
+    let (folder, drive) = (Folder::new(), fs::read_to_string(DRIVE).unwrap());
+    folder.write("parked.csv", edit_rows(&drive, |_, cells| cells[1..9].fill("0".into())));
+    let lines = folder.json("onset run DRIVING parked.csv --frames --json");
+    assert!(lines.iter().all(|line| line["action"] == "background"
+        && line["health"] == "ok"
+        && line["abnormal"] == false));
+}
+
+#[test]
+fn optional_channels_may_be_absent() {
+    let (folder, drive) = (Folder::new(), fs::read_to_string(DRIVE).unwrap());
+    folder.write("plain.csv", drive.replace("_signal", "_lamp").replace("steering_speed", "other"));
+    let actions = |file: &str| -> Vec<_> {
+        of_type(&folder.json(&format!("onset run DRIVING {file} --json")), "start")
+            .iter()
+            .map(|start| start["action"].clone())
+            .collect()
+    };
+    assert_eq!(actions("plain.csv"), actions("DRIVE"));
+}
+
+#[test]
+fn a_channel_in_the_wrong_unit_is_abnormal() {
+    let (folder, drive) = (Folder::new(), fs::read_to_string(DRIVE).unwrap());
+    let flagged = |csv: String| {
+        folder.write("drive.csv", csv);
+        let lines = folder.json("onset run DRIVING drive.csv --frames --json");
+        let frames = &of_type(&lines, "frame")[15..];
+        frames.iter().filter(|frame| frame["abnormal"] == true || frame["health"] != "ok").count()
+            as f64
+            / frames.len() as f64
+    };
+    assert!(
+        flagged(edit_rows(&drive, |_, cells| cells[8] =
+            (cells[8].parse::<f64>().unwrap() / 57.3).to_string()))
+            > 0.95
+    );
+    assert!(flagged(drive) < 0.02);
+}
+
+#[test]
+fn a_turn_is_explained_by_steering_or_yaw() {
+    let lines = Folder::new().json("onset run DRIVING DRIVE --json --explain");
+    let turns: Vec<_> = of_type(&lines, "start")
+        .into_iter()
+        .filter(|start| start["action"].as_str().unwrap().ends_with("turn"))
+        .collect();
+    assert!(!turns.is_empty());
+    for turn in turns {
+        let is_steering = |cause: &serde_json::Value| {
+            ["steering", "yaw"]
+                .iter()
+                .any(|name| cause["channel"].as_str().unwrap().starts_with(name))
+        };
+        assert!(turn["because"].as_array().unwrap().iter().any(is_steering), "{turn}");
+    }
+}
+
+#[test]
+fn the_named_causes_matter_more_than_the_largest_inputs() {
+    let folder = Folder::new();
+    folder.write("drives/drive.csv", fs::read(DRIVE).unwrap());
+    let found = &folder.json("onset-train eval DRIVING drives --explain --json")[0]["explanations"];
+    assert!(
+        number(&found["without_causes"]) + 0.1 < number(&found["without_largest_inputs"]),
+        "{found}"
+    );
+}
