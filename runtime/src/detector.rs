@@ -139,7 +139,7 @@ impl Detector {
             extractor: Extractor::new(&manifest.features, channels, framing.slots, kernel),
             inference: Inference {
                 student: Student::new(network, weights, manifest.precision, kernel)?,
-                tracker: Tracker::new(*thresholds, manifest.background()),
+                tracker: Tracker::new(thresholds.clone(), manifest.background()),
                 abnormal_above: thresholds.abnormal,
             },
             step: Step { cut: Some(EndReason::EndOfInput), result, events: Events::new() },

@@ -65,13 +65,13 @@ impl EndReason {
 }
 
 /// When actions start and end, and when a frame is abnormal. Fitted on validation data.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Thresholds {
     /// An action starts once it is the likeliest class, with at least this probability, ...
     pub start: f64,
-    /// ... for this many frames in a row.
-    pub start_frames: u32,
+    /// ... for its class's number of frames in a row.
+    pub start_frames: Vec<u32>,
     /// It ends when another starts, or once its probability is below this ...
     pub end: f64,
     /// ... for this many frames in a row.
@@ -80,9 +80,10 @@ pub struct Thresholds {
     pub abnormal: f64,
 }
 
-impl Default for Thresholds {
-    fn default() -> Self {
-        Self { start: 0.6, start_frames: 2, end: 0.3, end_frames: 2, abnormal: 0.1 }
+impl Thresholds {
+    /// Thresholds that were not fitted, for this many classes.
+    pub fn usual(classes: usize) -> Self {
+        Self { start: 0.6, start_frames: vec![2; classes], end: 0.3, end_frames: 2, abnormal: 0.1 }
     }
 }
 
@@ -139,7 +140,7 @@ impl Tracker {
             && self.open.is_none_or(|(open, _)| open != class)
             && p[class] >= self.thresholds.start;
         let run = self.candidate.filter(|run| run.0 == class).map_or(1, |run| run.1 + 1);
-        let starts = may_start && run >= self.thresholds.start_frames;
+        let starts = may_start && run >= self.thresholds.start_frames[class];
         self.candidate = (may_start && !starts).then_some((class, run));
 
         if let Some((open, low)) = &mut self.open {
@@ -209,7 +210,7 @@ mod tests {
     }
 
     fn tracker() -> Tracker {
-        Tracker::new(Thresholds::default(), Some(0))
+        Tracker::new(Thresholds::usual(3), Some(0))
     }
 
     #[test]

@@ -24,7 +24,7 @@ fn detector(precision: Precision) -> Detector {
         framing: Framing { period: 200 * MS, lateness: 20 * MS, slots: 20 },
         thresholds: Thresholds {
             start: 0.4,
-            start_frames: 1,
+            start_frames: vec![1; 4],
             end: 0.3,
             end_frames: 1,
             abnormal: 0.01,

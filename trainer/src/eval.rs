@@ -67,7 +67,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let scope = select(&mut data, bundle.manifest(), arguments.split)?;
     let scores =
         scores::on_engine(&data, &data.stretches.iter().collect::<Vec<_>>(), detector.student())?;
-    let evaluation = Evaluation::new(&data, &scores, bundle.manifest().thresholds);
+    let evaluation = Evaluation::new(&data, &scores, &bundle.manifest().thresholds);
     ensure!(
         evaluation.frames > 0,
         "{}: no frame of the {} part has one of the model's classes",

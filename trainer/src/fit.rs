@@ -167,7 +167,7 @@ pub fn build(plan: &Plan) -> Result<(Bundle, Evaluation)> {
 
     let validation = data.part(Part::Validation);
     let scores = scores::on_engine(data, &validation, &scores::engine(&manifest, &weights)?)?;
-    let evaluation = Evaluation::new(data, &scores, manifest.thresholds);
+    let evaluation = Evaluation::new(data, &scores, &manifest.thresholds);
     let seen =
         data.part(Part::Train).into_iter().chain(validation).map(|stretch| stretch.fingerprint());
     let rounded = |share: Option<f64>| share.map(|share| (share * 1e4).round() / 1e4);
@@ -195,7 +195,7 @@ fn score_variant(plan: &Plan) -> Result<()> {
         let evaluation = Evaluation::new(
             data,
             &scores::in_trainer(plan, &data.part(part), &weights)?,
-            Thresholds::default(),
+            &Thresholds::usual(data.classes.names.len()),
         );
         println!(
             "The {} part, scored in the trainer, with default thresholds:\n{evaluation}",

@@ -68,7 +68,7 @@ fn describe(manifest: &Manifest, out: &mut impl Write) -> io::Result<()> {
     let Thresholds { start, start_frames, end, end_frames, abnormal } = thresholds;
     writeln!(
         out,
-        "events      start at p ≥ {start:.2} for {start_frames} frames, end at p < {end:.2} for {end_frames}"
+        "events      start at p ≥ {start:.2} for {start_frames:?} frames, end at p < {end:.2} for {end_frames}"
     )?;
     writeln!(out, "abnormal    epistemic > {abnormal:.4}")?;
     for (name, fact) in training.as_object().into_iter().flatten().filter(|fact| !fact.1.is_array())

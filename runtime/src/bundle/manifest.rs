@@ -46,9 +46,9 @@ impl Manifest {
             channels: Vec::new(),
             framing: Framing { period: SECOND / 5, lateness: 0, slots: 1 },
             features: Features::Given { streams: vec![("features".into(), network.features)] },
+            thresholds: Thresholds::usual(network.classes),
             network,
             precision,
-            thresholds: Thresholds::default(),
             reading: serde_json::Value::Null,
             training: serde_json::Value::Null,
         }
@@ -69,9 +69,9 @@ impl Manifest {
         self.features.validate(&self.channels)?;
         require!(self.channels.len() <= MAX_CHANNELS, "more than {MAX_CHANNELS} channels");
         require!(
-            self.classes.len() == self.network.classes
+            [self.classes.len(), self.thresholds.start_frames.len()] == [self.network.classes; 2]
                 && self.features.count(&self.channels) == self.network.features,
-            "the classes or features do not fit the network"
+            "the classes, thresholds or features do not fit the network"
         );
         let Framing { period, lateness, slots } = self.framing;
         require!(

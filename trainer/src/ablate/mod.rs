@@ -131,7 +131,8 @@ fn measure(
                 Some(engine) => scores::on_engine(data, &stretches, engine)?,
                 None => scores::in_trainer(&plan, &stretches, &weights)?,
             };
-            let evaluation = Evaluation::new(data, &scores, Thresholds::default());
+            let evaluation =
+                Evaluation::new(data, &scores, &Thresholds::usual(data.classes.names.len()));
             Ok([evaluation.map.unwrap_or(0.0), evaluation.ece])
         };
         let [map, ece] = evaluate(&clean)?;

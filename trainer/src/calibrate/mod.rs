@@ -61,7 +61,9 @@ pub fn calibrate(
                 &validation,
                 &engine(&Manifest { precision, ..manifest.clone() }, weights)?,
             )?;
-            Ok(Evaluation::new(data, &scores, Thresholds::default()).map.unwrap_or(0.0))
+            Ok(Evaluation::new(data, &scores, &Thresholds::usual(data.classes.names.len()))
+                .map
+                .unwrap_or(0.0))
         };
         if map(Precision::F32)? - map(Precision::Int8)? <= INT8_LOSS {
             manifest.precision = Precision::Int8;

@@ -37,7 +37,7 @@ impl Deletion {
             let (mut explainer, mut rows) =
                 (Explainer::new(detector, bundle.manifest()), Vec::new());
             let found =
-                events::detected(scores, bundle.manifest().thresholds, data.classes.background());
+                events::detected(scores, &bundle.manifest().thresholds, data.classes.background());
             let mut starts = found.iter().peekable();
             data.each_frame(scores.stretch, |frame, features| {
                 explainer.observe(features, frame == 0);

@@ -46,10 +46,11 @@ pub fn labelled(data: &Dataset, stretch: &Stretch) -> Vec<Segment> {
 /// The actions that the runtime's tracker reports.
 pub fn detected(
     scores: &Scores,
-    thresholds: Thresholds,
+    thresholds: &Thresholds,
     background: Option<usize>,
 ) -> Vec<Segment> {
-    let (mut tracker, mut segments) = (Tracker::new(thresholds, background), Vec::<Segment>::new());
+    let (mut tracker, mut segments) =
+        (Tracker::new(thresholds.clone(), background), Vec::<Segment>::new());
     let (sound, faulty, length) =
         (Health::default(), Health::of_input("unhealthy"), scores.stretch.len());
     for frame in 0..=length {

@@ -94,7 +94,7 @@ fn scored<'a>(
 }
 
 impl Evaluation {
-    pub fn new(data: &Dataset, all: &[Scores], thresholds: Thresholds) -> Self {
+    pub fn new(data: &Dataset, all: &[Scores], thresholds: &Thresholds) -> Self {
         let (count, background) = (data.classes.names.len(), data.classes.background());
         let (mut reliability, mut confusion, mut flagged) =
             (vec![Bin::default(); CALIBRATION_BINS], vec![vec![0; count]; count], 0);

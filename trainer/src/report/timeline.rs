@@ -27,7 +27,7 @@ impl Facts<'_> {
     fn segments(&self, scores: &Scores) -> [Vec<Segment>; 2] {
         let found = events::detected(
             scores,
-            self.bundle.manifest().thresholds,
+            &self.bundle.manifest().thresholds,
             self.data.classes.background(),
         );
         [events::labelled(self.data, scores.stretch), found]
