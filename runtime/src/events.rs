@@ -105,7 +105,8 @@ pub fn likeliest(probabilities: &[f64]) -> usize {
 pub struct Tracker {
     thresholds: Thresholds,
     background: Option<usize>,
-    time: Time,
+    /// The end of the recording's last frame, if it has had one.
+    time: Option<Time>,
     /// The open action, and for how many frames it has been below the end threshold.
     open: Option<(usize, u32)>,
     /// The action that may start, and for how many frames it has been above the start threshold.
@@ -119,13 +120,13 @@ impl Tracker {
     /// A tracker with no open action. `background` is the class that never starts.
     pub fn new(thresholds: Thresholds, background: Option<usize>) -> Self {
         let health = Health::default();
-        Self { thresholds, background, time: 0, open: None, candidate: None, health, calm: None }
+        Self { thresholds, background, time: None, open: None, candidate: None, health, calm: None }
     }
 
     /// The events that a frame causes.
     pub fn frame(&mut self, time: Time, p: &[f64], abnormal: bool, health: &Health) -> Events {
         let mut events = Events::new();
-        self.time = time;
+        self.time = Some(time);
         self.set_health(health, &mut events);
         let calm = if abnormal { Some(0) } else { self.calm.map(|frames| frames + 1) };
         self.set_calm(calm.filter(|&frames| frames < CALM_FRAMES), &mut events);
@@ -161,12 +162,13 @@ impl Tracker {
         let mut events = Events::new();
         if reason == EndReason::Gap {
             self.set_health(&Health::of_input("no data"), &mut events);
-        } else {
-            self.health = Health::default();
         }
         self.set_calm(None, &mut events);
         self.candidate = None;
         self.end(reason, &mut events);
+        if reason != EndReason::Gap || self.time.is_none() {
+            (self.time, self.health) = (None, Health::default());
+        }
         events
     }
 
@@ -190,7 +192,9 @@ impl Tracker {
     }
 
     fn emit(&self, change: Change, events: &mut Events) {
-        events.push(Event { time: self.time, change }).expect("one event of each kind fits");
+        if let Some(time) = self.time {
+ events.push(Event { time, change }).expect("one event of each kind fits");
+}
     }
 }
 

@@ -4,7 +4,8 @@ mod bench;
 mod inspect;
 mod run;
 
-use std::io::ErrorKind;
+use std::fmt::Display;
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -21,6 +22,11 @@ enum Command {
     Inspect(inspect::Arguments),
 }
 
+/// Writes one line to stderr. If that is closed, there is nobody left to tell.
+fn tell(kind: &str, message: impl Display) {
+    let _ = writeln!(std::io::stderr(), "{kind}: {message}");
+}
+
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(arguments) => run::run(arguments),
@@ -35,7 +41,7 @@ fn main() -> ExitCode {
     };
     match outcome {
         Err(error) if !reader_left(&error) => {
-            eprintln!("error: {error:#}");
+            tell("error", format!("{error:#}"));
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,

@@ -11,6 +11,12 @@ use onset::pipeline::{self, Counts};
 use onset::{Change, Detector, Output};
 use onset_io::{Format, Paced, Printer, Recording};
 use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use crate::tell;
+
+/// How long a run may take to end once it is told to.
+const GRACE: std::time::Duration = std::time::Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -45,9 +51,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         Err(_) if stop.load(Ordering::Relaxed) => return Ok(()),
         opened => opened?,
     };
-    if !recording.absent().is_empty() {
-        eprintln!("note: running without the optional channels {:?}", recording.absent());
-    }
+    recording.notes().iter().for_each(|note| tell("note", note));
 
     let format = if arguments.json { Format::Json } else { Format::Text };
     let mut printer =
@@ -103,25 +107,30 @@ pub fn run(arguments: Arguments) -> Result<()> {
     Ok(())
 }
 
-/// A flag that Ctrl-C or SIGTERM sets. A second signal ends the process, in case stdout is blocked.
+/// A flag that Ctrl-C or SIGTERM sets. If the run has not ended soon after, as when stdout is
+/// blocked, the process is.
 fn stop_on_signals() -> io::Result<Arc<AtomicBool>> {
     let stop = Arc::new(AtomicBool::new(false));
+    let mut signals = Signals::new([SIGINT, SIGTERM])?;
+    std::thread::spawn(move || {
+        if let Some(signal) = signals.forever().next() {
+            std::thread::sleep(GRACE);
+            let _ = signal_hook::low_level::emulate_default_handler(signal);
+        }
+    });
     for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_shutdown(signal, 128 + signal, stop.clone())?;
         signal_hook::flag::register(signal, stop.clone())?;
     }
     Ok(stop)
 }
 
 fn warn(recording: &Recording, counts: Counts) {
-    recording.warnings().for_each(|warning| eprintln!("warning: {warning}"));
+    recording.warnings().iter().for_each(|warning| tell("warning", warning));
     let Counts { dropped_inputs, dropped_frames, late_samples, .. } = counts;
     if dropped_inputs + dropped_frames > 0 {
-        eprintln!(
-            "warning: dropped {dropped_frames} frames and {dropped_inputs} samples to keep up with the input"
-        );
+        tell("warning", format!("dropped {dropped_frames} frames and {dropped_inputs} samples to keep up with the input"));
     }
     if late_samples > 0 {
-        eprintln!("warning: {late_samples} samples came out of order, too late for their frame");
+        tell("warning", format!("{late_samples} samples came out of order, and were left out of their frames"));
     }
 }

@@ -11,12 +11,23 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub struct Error {
     place: String,
     cause: String,
+    of_one_row: bool,
 }
 
 impl Error {
     /// An error about a file, or about a place in one.
     pub fn new(place: impl Display, cause: impl Display) -> Self {
-        Self { place: place.to_string(), cause: cause.to_string() }
+        Self { place: place.to_string(), cause: cause.to_string(), of_one_row: false }
+    }
+
+    /// An error after which the next row can still be read.
+    pub(crate) fn of_one_row(place: impl Display, cause: impl Display) -> Self {
+        Self { of_one_row: true, ..Self::new(place, cause) }
+    }
+
+    /// Whether the next row can still be read.
+    pub fn is_of_one_row(&self) -> bool {
+        self.of_one_row
     }
 }
 

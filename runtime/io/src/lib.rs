@@ -8,12 +8,14 @@
 
 pub mod csv;
 mod error;
+mod liveness;
 mod paced;
 mod pattern;
 mod printer;
 mod recording;
 mod rules;
 mod stream;
+mod track;
 pub mod units;
 
 pub use error::{Error, Result};

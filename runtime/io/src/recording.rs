@@ -3,119 +3,69 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
 
 use onset::pipeline::{BATCH, Source};
-use onset::{Channel, Input, MAX_CHANNELS, Manifest, SECOND, Time};
+use onset::{Channel, Input, MAX_CHANNELS, Manifest, SECOND, Time, nanoseconds};
 
 use crate::csv::{Next, Table};
-use crate::units::{Conversion, conversion};
+use crate::liveness::Liveness;
+use crate::track::Track;
 use crate::{Error, Reading, Result, Stream};
 
-struct Binding {
-    column: usize,
-    channel: u16,
-    conversion: Conversion,
-}
-
-struct Track {
-    table: Table,
-    bindings: Vec<Binding>,
-    next: Next,
-}
-
-/// A source of samples from files or pipes.
-///
-/// A pipe counts as live while it is waited for at least half as long as its rows' own times say.
-/// So a sensor's driver is live, and `cat` is a replay, from which nothing is dropped.
+/// A source of samples from files or pipes. A row that cannot be read is an error, unless it is a
+/// last row that was cut off or it comes from a live pipe; then it is skipped and counted.
 pub struct Recording {
     tracks: Vec<Track>,
-    absent: Vec<String>,
+    channels: Vec<Channel>,
+    notes: Vec<String>,
+    liveness: Liveness,
     time: Option<Time>,
-    recorded: Duration,
-    waited: Duration,
-    /// How long the pipes have been silent, and how much of that is a gap.
-    silence: Duration,
-    patience: Duration,
+    /// The rows' own time so far, without its jumps.
+    duration: Time,
+    /// The first row that was skipped, and how many were.
+    skipped: Option<(Error, u64)>,
 }
 
 impl Recording {
     /// Opens `paths` by the bundle's reading rules. `-` is standard input, and the wait for a pipe's
     /// first rows ends once `stop` is set.
     pub fn open(paths: &[PathBuf], manifest: &Manifest, stop: &Arc<AtomicBool>) -> Result<Self> {
-        let reading = Reading::of(manifest)
-            .map_err(|error| Error::new("the bundle's reading rules", error))?;
-        let open = |(position, path): (usize, &PathBuf)| {
-            let stream = Stream::open(path)?.stopped_by(stop.clone());
-            Table::open(stream, &reading.rule_for(path, position, paths.len()))
-        };
-        Self::new(paths.iter().enumerate().map(open).collect::<Result<_>>()?, &manifest.channels)
+        let reading = Reading::of(manifest).map_err(|error| Error::new("the bundle's reading rules", error))?;
+        // All are opened before any is read, since one program may be opening several pipes.
+        let streams = paths.iter().map(|path| Stream::open(path)).collect::<Result<Vec<_>>>()?;
+        let (mut tables, mut notes) = (Vec::new(), Vec::new());
+        for (position, (path, stream)) in paths.iter().zip(streams).enumerate() {
+            let rule = reading.rule_for(path, position, paths.len());
+            let mut table = Table::open(stream.stopped_by(stop.clone()), &rule)?;
+            if paths.len() > 1 && !table.sheet().has_header() && !rule.pattern.fits_end_of(path) {
+                notes.push(format!("by its position, {} is read as {:?}", table.name(), rule.columns.unwrap_or_default()));
+            }
+            tables.push(table);
+        }
+        let mut recording = Self::new(tables, &manifest.channels)?;
+        recording.notes.extend(notes);
+        Ok(recording)
     }
 
     /// Finds each channel's column among `tables`.
     pub fn new(tables: Vec<Table>, channels: &[Channel]) -> Result<Self> {
-        let track = |table| Track { table, bindings: Vec::new(), next: Next::Pending };
-        let mut tracks: Vec<Track> = tables.into_iter().map(track).collect();
-        let files = tracks.iter().map(|track| track.table.name()).collect::<Vec<_>>().join(", ");
-        let mut columns = Vec::new();
-        for (index, track) in tracks.iter().enumerate() {
-            columns
-                .extend(track.table.signals().map(|(position, column)| (index, position, column)));
-        }
-        let (mut missing, mut absent) = (Vec::new(), Vec::new());
-        for (channel, Channel { name, unit, optional, .. }) in (0..).zip(channels) {
-            let mut found = columns.iter().filter(|(.., column)| column.is(name));
-            let Some((track, position, column)) = found.next() else {
-                if *optional { &mut absent } else { &mut missing }.push(name.clone());
-                continue;
-            };
-            if found.next().is_some() {
-                return Err(Error::new(
-                    files,
-                    format!("channel {name:?} is there twice, in what should be one recording"),
-                ));
-            }
-            let Track { table, bindings, .. } = &mut tracks[*track];
-            let Some(conversion) = conversion(column.unit.as_deref(), unit.as_deref()) else {
-                let [from, to] =
-                    [&column.unit, unit].map(|unit| unit.as_deref().unwrap_or_default());
-                return Err(Error::new(
-                    table.name(),
-                    format!("{name:?} is in {from:?}, which does not convert to {to:?}"),
-                ));
-            };
-            table.require(*position);
-            bindings.push(Binding { column: *position, channel, conversion });
-        }
-        if !missing.is_empty() || absent.len() == channels.len() {
-            let found: Vec<_> = columns.iter().map(|(.., column)| &column.name).take(50).collect();
-            let missing = if missing.is_empty() { absent } else { missing };
-            return Err(Error::new(
-                files,
-                format!("missing the channels {missing:?}; found {found:?}"),
-            ));
-        }
-        let timeouts = channels
-            .iter()
-            .filter(|channel| !channel.optional)
-            .filter_map(|channel| channel.timeout);
-        let patience =
-            Duration::from_secs_f64(timeouts.fold(f64::INFINITY, f64::min).clamp(1.0, 3600.0));
-        let zero = Duration::ZERO;
-        Ok(Self {
-            tracks,
-            absent,
-            time: None,
-            recorded: zero,
-            waited: zero,
-            silence: zero,
-            patience,
-        })
+        let (tracks, absent) = Track::bind(tables, channels)?;
+        let notes = (!absent.is_empty()).then(|| format!("running without the optional channels {absent:?}")).into_iter().collect();
+        let timeouts = channels.iter().filter(|channel| !channel.optional).filter_map(|channel| channel.timeout);
+        let liveness = Liveness::new(nanoseconds(timeouts.fold(f64::INFINITY, f64::min).max(1.0)));
+        Ok(Self { tracks, channels: channels.into(), notes, liveness, time: None, duration: 0, skipped: None })
     }
 
-    /// The optional channels that no file has.
-    pub fn absent(&self) -> &[String] {
-        &self.absent
+    /// What the user should know before the run.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// What the user should know of the rows so far.
+    pub fn warnings(&self) -> Vec<String> {
+        let skipped = self.skipped.iter().map(|(first, count)| format!("skipped {count} cut or garbled rows; the first: {first}"));
+        let of_track = |track: &Track| [track.table.warning(), track.slow_channels(&self.channels, self.duration)];
+        skipped.chain(self.tracks.iter().flat_map(of_track).flatten()).collect()
     }
 
     /// Whether any input is a pipe, whose results should not wait in a buffer.
@@ -123,35 +73,35 @@ impl Recording {
         self.tracks.iter_mut().any(|track| track.table.sheet().stream().is_pipe())
     }
 
-    /// What was left out of the files so far.
-    pub fn warnings(&self) -> impl Iterator<Item = &Error> {
-        self.tracks.iter().filter_map(|track| track.table.warning())
-    }
-
     /// Appends rows, earliest first, until the batch is full or a track has none ready.
     fn merge(&mut self, batch: &mut Vec<Input>) -> Result<bool> {
-        while batch.len() + MAX_CHANNELS <= BATCH {
-            for track in self.tracks.iter_mut().filter(|track| track.next == Next::Pending) {
-                track.next = track.table.advance(batch.is_empty())?;
-                if track.next == Next::Pending {
-                    return Ok(true);
+        while batch.len() + MAX_CHANNELS < BATCH {
+            for at in 0..self.tracks.len() {
+                if self.tracks[at].next == Next::Pending {
+                    match self.tracks[at].table.advance(batch.is_empty()) {
+                        Ok(Next::Pending) => return Ok(true),
+                        Ok(next) => self.tracks[at].next = next,
+                        Err(error) => return self.skip(at, error),
+                    }
                 }
             }
-            let ready = self.tracks.iter_mut().filter(|track| track.next == Next::Row);
-            let Some(track) = ready.min_by_key(|track| track.table.time()) else {
-                return Ok(false);
-            };
+            let ready = self.tracks.iter_mut().enumerate().filter(|(_, track)| track.next == Next::Row);
+            let Some((at, track)) = ready.min_by_key(|(_, track)| track.table.order()) else { return Ok(false) };
             let time = track.table.time();
-            for &Binding { column, channel, conversion } in &track.bindings {
-                if let Some(value) = track.table.sheet().number(column)? {
-                    let value = (value * conversion.factor + conversion.offset) as f32;
-                    batch.push(Input::Sample { time, channel, value });
-                }
+            if let Err(error) = track.give(batch) {
+                return self.skip(at, error);
             }
-            track.next = Next::Pending;
-            let step = time.saturating_sub(self.time.replace(time).unwrap_or(time));
-            self.recorded += Duration::from_nanos(step.clamp(0, SECOND) as u64);
+            self.duration += time.saturating_sub(self.time.replace(time).unwrap_or(time)).clamp(0, SECOND);
         }
+        Ok(true)
+    }
+
+    #[cold]
+    fn skip(&mut self, track: usize, error: Error) -> Result<bool> {
+        if !error.is_of_one_row() || !(self.liveness.is_live() || self.tracks[track].table.may_be_cut_off()) {
+            return Err(error);
+        }
+        self.skipped.get_or_insert((error, 0)).1 += 1;
         Ok(true)
     }
 }
@@ -160,19 +110,18 @@ impl Source for Recording {
     type Error = Error;
 
     fn read(&mut self, batch: &mut Vec<Input>) -> Result<bool> {
-        let more = self.merge(batch)?;
-        let waited: Duration =
-            self.tracks.iter_mut().map(|track| track.table.sheet().stream().take_waited()).sum();
-        let was_overdue = self.is_live() && self.silence >= self.patience;
-        self.waited += waited;
-        self.silence = if batch.is_empty() { self.silence + waited } else { Duration::ZERO };
-        if !was_overdue && self.is_live() && self.silence >= self.patience {
+        let (before, more) = (self.duration, self.merge(batch)?);
+        let waited = self.tracks.iter_mut().map(|track| track.table.sheet().stream().take_waited().as_nanos() as Time).sum();
+        let is_overdue = self.liveness.waited(waited);
+        if !batch.is_empty() {
+            self.liveness.received(self.duration - before);
+        } else if is_overdue {
             batch.push(Input::Gap);
         }
         Ok(more)
     }
 
     fn is_live(&self) -> bool {
-        2 * self.waited > self.recorded
+        self.liveness.is_live()
     }
 }

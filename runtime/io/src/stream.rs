@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{Mode, OFlags};
 
 use crate::{Error, Result};
 
@@ -35,7 +36,7 @@ impl Stream {
             let file = if is_stdin {
                 io::stdin().as_fd().try_clone_to_owned()?.into()
             } else {
-                File::open(path)?
+                open_without_waiting(path)?
             };
             let pipe = if file.metadata()?.is_file() { None } else { Some(file.try_clone()?) };
             io::Result::Ok((file, pipe))
@@ -79,6 +80,13 @@ impl Stream {
         }
         self.text.read(buffer).map(Some).map_err(|error| Error::new(&self.name, error))
     }
+}
+
+/// A plain open would wait for a named pipe's writer, and could not be stopped.
+fn open_without_waiting(path: &Path) -> io::Result<File> {
+    let file = rustix::fs::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?;
+    rustix::fs::fcntl_setfl(&file, OFlags::empty())?;
+    Ok(file.into())
 }
 
 fn decoded(file: File) -> DecodeReaderBytes<File, Vec<u8>> {

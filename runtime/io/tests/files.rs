@@ -72,6 +72,7 @@ fn untidy_files_give_the_clean_samples() {
             .collect(),
         CLEAN.replace("time,speed,yaw_rate", "# Time [s], SPEED (m/s) ,Yaw Rate"),
         CLEAN.replace("yaw_rate\n", "yaw_rate\ns,m/s,deg/s\n"),
+        CLEAN.replace("yaw_rate\n", "yaw_rate\n-,m/s,-\n").replace("-1", "−1"),
         CLEAN.replace("0.10,", "time,speed,yaw_rate\n# resumed\n0.10,"),
         format!("\u{feff}{CLEAN}"),
         format!("Drive to work\nDate,2026-03-01\n\n{CLEAN}"),
@@ -86,6 +87,8 @@ fn untidy_files_give_the_clean_samples() {
             "time",
             ["2026-03-01 10:00:00.95", "2026-03-01T10:00:01Z", "2026-03-01T11:00:01.05+01:00"],
         ),
+        with_times("time", ["23:59:59.95", "00:00:00", "00:00:00.05"]),
+        "T,millis,speed,yaw_rate\n20.5,0,10.5,-1\n20.6,50,11,0.25\n20.7,100,1234.5,2\n".into(),
         with_times("time", ["10:00:59.95", "10:01:00", "10:01:00.05"]),
     ];
     for text in variants {
@@ -101,7 +104,9 @@ fn an_empty_cell_or_a_cut_off_last_row_is_no_sample() {
     for missing in ["", "-", "N/A"] {
         assert_eq!(read(format!("{CLEAN}0.15,{missing},{missing}\n")), Ok(SAMPLES.into()));
     }
-    assert_eq!(read(format!("{CLEAN}0.15,1")), Ok(SAMPLES.into()));
+    for cut in ["0.15,1", "0.15,1,2e-"] {
+        assert_eq!(read(format!("{CLEAN}{cut}")), Ok(SAMPLES.into()));
+    }
 }
 
 #[test]
@@ -120,6 +125,13 @@ fn files_with_their_own_rules_merge_by_time() {
 }
 
 #[test]
+fn files_whose_clocks_restart_together_stay_together() {
+    let [speed, yaw] = ["speed", "yaw_rate"].map(|name| format!("time (s),{name}\n5,1\n5.05,2\n0,3\n0.05,4\n"));
+    let samples = read_all(&[(speed.as_bytes(), FileRule::default()), (yaw.as_bytes(), FileRule::default())]).unwrap();
+    assert_eq!(samples.iter().map(|sample| sample.2).collect::<Vec<_>>(), [1.0, 1.0, 2.0, 2.0, 3.0, 3.0, 4.0, 4.0]);
+}
+
+#[test]
 fn what_cannot_be_read_safely_is_refused_by_cause() {
     let backwards: String = (0..40).rev().map(|step| format!("0.{step:02},1,1\n")).collect();
     let cases = [
@@ -134,6 +146,9 @@ fn what_cannot_be_read_safely_is_refused_by_cause() {
         (CLEAN.replace("speed", "speed (deg)"), "does not convert"),
         (CLEAN.replace("11", "fast"), "line 3: column \"speed\": \"fast\" is not a number"),
         (CLEAN.replace("11", "fast").replace('\n', "\r\n"), "line 3:"),
+        (CLEAN.replace("0.05", "#REF!"), "line 3: column \"time\": \"#REF!\""),
+        (CLEAN.replace("yaw_rate", "yaw_rate,note").replace("-1", "-1,\"rough"), "a quote is not closed"),
+        (format!("sec,speed,yaw_rate\n{}", "7,1,1\n".repeat(30)), "only whole seconds"),
         (CLEAN.replace("11,", ""), "line 3: the row has 2 cells, not 3"),
         (CLEAN.replace("11", "11,5"), "line 3: the row has 4 cells, not 3"),
         (CLEAN.replace("1234.5", "\"1,234\""), "line 4: column \"speed\": the comma"),

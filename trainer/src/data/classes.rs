@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use onset::{BACKGROUND, Time};
+use unicode_normalization::UnicodeNormalization;
 
 use super::labels::Interval;
 use super::recipe::LabelRules;
@@ -160,7 +161,7 @@ fn rename(written: &str, rules: &LabelRules) -> String {
         .iter()
         .find(|(from, _)| same_name(from, written))
         .map_or(written, |(_, to)| to);
-    let name = name.split_whitespace().collect::<Vec<_>>().join(" ");
+    let name = name.split_whitespace().collect::<Vec<_>>().join(" ").nfc().collect::<String>();
     if same_name(&name, BACKGROUND) || same_name(&name, "") { BACKGROUND.into() } else { name }
 }
 

@@ -97,40 +97,48 @@ impl Survey {
             );
         }
 
-        let (mut runs, mut previous) = (Vec::<Interval>::new(), Time::MIN);
+        let mut runs = Vec::<Interval>::new();
         loop {
-            match table.advance(true)? {
-                Next::Row => {}
-                Next::Pending => continue,
-                Next::End => break,
-            }
-            let (time, sheet) = (table.time(), table.sheet());
-            let [first, last] = self.span.unwrap_or([time; 2]);
-            self.span = Some([first.min(time), last.max(time)]);
-            self.restarts |= time < previous.saturating_sub(onset::SECOND);
-            previous = time;
-            for (at, signal) in &mut signals {
-                if let Some(value) = sheet.number(*at)? {
-                    signal.add(time, value);
+            let mut read_row = || {
+                let next = table.advance(true)?;
+                let (time, sheet) = (table.time(), table.sheet());
+                if next != Next::Row {
+                    return onset_io::Result::Ok(next);
                 }
-            }
-            if let Some(name) = label.map(|at| sheet.text(at)).transpose()?
-                && runs.last().is_none_or(|run| run.name != name)
-            {
-                // A row's label holds until the next row's.
-                runs.last_mut().into_iter().for_each(|run| run.end = time);
-                runs.push(Interval { start: time, end: Time::MAX, name: name.into() });
-            }
-            if let (Some(at), None) = (group, &self.group) {
-                self.group = Some(sheet.text(at)?.into());
+                let [first, last] = self.span.unwrap_or([time; 2]);
+                self.span = Some([first.min(time), last.max(time)]);
+                for (at, signal) in &mut signals {
+                    if let Some(value) = sheet.number(*at)? {
+                        signal.add(time, value);
+                    }
+                }
+                // The label of a row that is cut off may be part of a name.
+                if let Some(name) = label.map(|at| sheet.text(at)).transpose()?
+                    && runs.last().is_none_or(|run| run.name != name && !(sheet.is_at_end() && run.name.starts_with(name)))
+                {
+                    // A row's label holds until the next row's.
+                    runs.last_mut().into_iter().for_each(|run| run.end = time);
+                    runs.push(Interval { start: time, end: Time::MAX, name: name.into() });
+                }
+                if let (Some(at), None) = (group, &self.group) {
+                    self.group = Some(sheet.text(at)?.into());
+                }
+                Ok(next)
+            };
+            match read_row() {
+                Ok(Next::End) => break,
+                Ok(_) => {}
+                Err(error) if error.is_of_one_row() && table.may_be_cut_off() => self.warnings.push(format!("left out a last row: {error}")),
+                Err(error) => return Err(error.into()),
             }
         }
+        self.restarts |= table.has_restarted();
         if label.is_some() && self.labels.is_none() {
             self.labels = Some(runs);
         }
         self.time_unit = self.time_unit.or(table.time_unit());
         self.signals.extend(signals.into_iter().map(|(_, signal)| signal));
-        self.warnings.extend(table.warning().map(ToString::to_string));
+        self.warnings.extend(table.warning());
         Ok(())
     }
 }

@@ -1,5 +1,7 @@
 //! A column's name and unit.
 
+use unicode_normalization::UnicodeNormalization;
+
 /// A column, as its header describes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Column {
@@ -33,5 +35,5 @@ impl Column {
 /// The form in which names are compared: `Yaw Rate`, `yaw-rate` and `yaw_rate` are one name.
 pub fn key(name: &str) -> String {
     let words = name.split(|c: char| c.is_whitespace() || c == '_' || c == '-');
-    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_").to_lowercase()
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_").nfc().collect::<String>().to_lowercase()
 }

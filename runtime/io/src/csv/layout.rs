@@ -53,8 +53,9 @@ impl Layout {
         let (mut columns, header, mut skip) = (columns(&rows[at]), rows.pop()?, at + 1);
         let bare = |cell: &String| cell.trim_matches(['(', ')', '[', ']']).to_owned();
         let is_units = |row: &Vec<String>| {
-            row.iter().any(|cell| TimeUnit::named(&bare(cell)).is_some())
-                && !row.iter().any(|cell| is_number(cell))
+            let is_unit = |cell: &String| TimeUnit::named(&bare(cell)).is_some() || cell == "-" || cell.starts_with(['(', '[']);
+            let is_data = |cell: &String| is_number(cell) || cell.starts_with(|c: char| c.is_ascii_digit());
+            row.iter().any(is_unit) && !row.iter().any(is_data) && width(row) > 1
         };
         if sample.first().is_some_and(is_units) {
             for (column, unit) in columns.iter_mut().zip(sample.remove(0).iter().map(bare)) {
@@ -63,16 +64,26 @@ impl Layout {
             }
             skip += 1;
         }
-        sample.retain(|row| width(row) > 0 && *row != header);
+        sample.retain(|row| width(row) > 0 && *row != header && !is_comment(row.iter().map(String::as_bytes)));
         Some(Self { delimiter, columns, header, skip, sample })
     }
 
     fn bare(start: &[u8], delimiter: u8, names: &[String]) -> Option<Self> {
         let mut sample = split(start, delimiter);
-        sample.retain(|row| width(row) > 0 && !row[0].starts_with('#'));
+        sample.retain(|row| width(row) > 0 && !is_comment(row.iter().map(String::as_bytes)));
         let columns = names.iter().map(|name| Column::parse(name)).collect();
         let layout = Self { delimiter, columns, header: Vec::new(), skip: 0, sample };
         (layout.sample.first()?.len() == names.len()).then_some(layout)
+    }
+}
+
+/// Whether a row is a comment, and not one that begins with a spreadsheet's `#REF!` or a name like `#3`.
+#[inline]
+pub(super) fn is_comment<'a>(mut cells: impl Iterator<Item = &'a [u8]>) -> bool {
+    match cells.next() {
+        Some([b'#'] | [b'#', b' ' | b'#', ..]) => true,
+        Some([b'#', ..]) => cells.all(<[u8]>::is_empty),
+        _ => false,
     }
 }
 

@@ -28,6 +28,8 @@ pub(super) struct Rows {
     filled: (usize, usize),
     cells: usize,
     line: u64,
+    /// The line on which the row before ended.
+    previous_line: u64,
 }
 
 impl Rows {
@@ -40,11 +42,15 @@ impl Rows {
             filled: (0, 0),
             cells: 0,
             line: 1,
+            previous_line: 0,
         }
     }
 
     /// Takes bytes from the front of `input` up to a row's end. Empty input means there is no more.
     pub fn read(&mut self, input: &mut &[u8]) -> Result<Next, &'static str> {
+        if self.filled == (0, 0) {
+            self.previous_line = self.line;
+        }
         let (bytes, ends) = (&mut self.bytes[self.filled.0..], &mut self.ends[self.filled.1..]);
         let (result, read, wrote, ended) = self.parser.read_record(input, bytes, ends);
         // The parser has already counted the newline that ends this row.
@@ -82,6 +88,13 @@ impl Rows {
     /// The line on which the last row ended.
     pub fn line(&self) -> u64 {
         self.line
+    }
+
+    /// The most delimiters that a cell of this row holds after a line break.
+    #[inline]
+    pub fn swallowed(&self, delimiter: u8) -> usize {
+        let after_break = |cell: &[u8]| cell.iter().skip_while(|&&byte| byte != b'\n').filter(|&&byte| byte == delimiter).count();
+        if self.line > self.previous_line + 1 { self.cells().map(after_break).max().unwrap_or(0) } else { 0 }
     }
 
     pub fn len(&self) -> usize {

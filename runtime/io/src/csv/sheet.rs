@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::ops::Range;
 
 use super::Column;
-use super::layout::{Header, Layout};
+use super::layout::{Header, Layout, is_comment};
 use super::number::Decimal;
 use super::rows::{MAX_ROW_BYTES, Next, Rows};
 use crate::{Error, Result, Stream};
@@ -78,21 +78,26 @@ impl Sheet {
         self.layout.sample.iter().filter_map(move |row| Some(row.get(column)?.as_str()))
     }
 
-    /// Moves to the next row. Unless `may_wait`, it takes only bytes that were already read.
-    pub fn advance(&mut self, may_wait: bool) -> Result<Next> {
+    /// Moves to the next row. It waits for a pipe at most once, and unless `may_wait` it takes
+    /// only bytes that were already read.
+    pub fn advance(&mut self, mut may_wait: bool) -> Result<Next> {
         loop {
             if self.unread.is_empty() && !self.ended {
                 let read = if may_wait { self.stream.read(&mut self.buffer)? } else { None };
                 let Some(read) = read else { return Ok(Next::Pending) };
                 (self.unread, self.ended) = (0..read, read == 0);
+                may_wait = !self.stream.is_pipe();
             }
             let mut input = &self.buffer[self.unread.clone()];
             let next = self.rows.read(&mut input);
             self.unread.start = self.unread.end - input.len();
-            match next.map_err(|cause| self.error(cause))? {
+            match next.map_err(|cause| Error::new(self.place(), cause))? {
                 Next::End => return Ok(Next::End),
                 Next::Pending => {}
                 Next::Row if self.layout.skip > 0 => self.layout.skip -= 1,
+                Next::Row if self.rows.swallowed(self.layout.delimiter) >= self.columns().len().max(2) - 1 => {
+                    return Err(Error::new(self.place(), "a quote is not closed, so it takes in the rows up to here"));
+                }
                 Next::Row if self.is_filler() => {}
                 Next::Row => return self.check_width().map(|()| Next::Row),
             }
@@ -100,8 +105,7 @@ impl Sheet {
     }
 
     fn is_filler(&self) -> bool {
-        let first = self.rows.cell(0);
-        (first.starts_with(b"#") && !first.eq_ignore_ascii_case(b"#N/A"))
+        is_comment(self.rows.cells())
             || self.rows.is_blank()
             || self.rows.cells().eq(self.layout.header.iter().map(String::as_bytes))
     }
@@ -123,7 +127,7 @@ impl Sheet {
     }
 
     /// Whether the input has ended, so that this row may have been cut off.
-    pub(super) fn is_at_end(&self) -> bool {
+    pub fn is_at_end(&self) -> bool {
         self.ended && self.unread.is_empty()
     }
 
@@ -174,7 +178,7 @@ impl Sheet {
     /// An error about this row.
     #[cold]
     pub fn error(&self, cause: impl Display) -> Error {
-        Error::new(self.place(), cause)
+        Error::of_one_row(self.place(), cause)
     }
 
     /// An error about a cell of this row.

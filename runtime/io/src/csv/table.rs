@@ -1,6 +1,6 @@
 //! A sheet whose rows have times.
 
-use onset::{Time, nanoseconds};
+use onset::{SECOND, Time, nanoseconds};
 
 use super::clock::{Clock, find_column, parse_time};
 use super::number::is_number;
@@ -9,6 +9,7 @@ use crate::{Error, FileRule, Result, Stream, TimeUnit};
 
 /// Steps back in time, beyond those forward, at which a file counts as unsorted.
 const UNSORTED: i64 = 16;
+const HOUR: Time = 3600 * SECOND;
 
 /// One file of a recording.
 pub struct Table {
@@ -20,7 +21,10 @@ pub struct Table {
     time: Time,
     rows: u64,
     backwardness: i64,
-    cut: Option<Error>,
+    repeats: u64,
+    restarts: u64,
+    /// The length of the days that have passed, for times of day.
+    days: Time,
 }
 
 impl Table {
@@ -44,7 +48,7 @@ impl Table {
         let clock = Clock::of(&sheet, rule)?;
         let prefix = rule.prefix.clone();
         let mut table =
-            Self { sheet, clock, prefix, needed: 0, time: 0, rows: 0, backwardness: 0, cut: None };
+            Self { sheet, clock, prefix, needed: 0, time: 0, rows: 0, backwardness: 0, repeats: 0, restarts: 0, days: 0 };
         table.needed = table.time_column().map_or(0, |column| column + 1);
         Ok(table)
     }
@@ -95,38 +99,52 @@ impl Table {
         self.time
     }
 
-    /// Says so if the file ended in the middle of a row, which was left out.
-    pub fn warning(&self) -> Option<&Error> {
-        self.cut.as_ref()
+    /// The row's place among those of other files, whose clocks restart when this one does.
+    #[inline]
+    pub(crate) fn order(&self) -> (u64, Time) {
+        (self.restarts, self.time)
+    }
+
+    /// Whether the clock was ever set back, so that a time can name two moments.
+    pub fn has_restarted(&self) -> bool {
+        self.restarts > 0
+    }
+
+    /// Whether this is a last row with no line end, after good ones.
+    pub fn may_be_cut_off(&self) -> bool {
+        self.sheet.is_at_end() && self.rows > 1
+    }
+
+    /// Says so if many rows have had the time of the row before.
+    pub fn warning(&self) -> Option<String> {
+        let (name, Self { repeats, rows, .. }) = (self.name(), self);
+        (4 * repeats > *rows).then(|| format!("{name}: {repeats} of {rows} rows repeat a time, at which only a channel's last value counts"))
     }
 
     /// As [`Sheet::advance`].
     pub fn advance(&mut self, may_wait: bool) -> Result<Next> {
         match self.sheet.advance(may_wait)? {
+            Next::Row if self.sheet.width() < self.needed => return Err(self.sheet.wrong_width()),
             Next::Row => {}
-            Next::End if self.rows == 0 => {
-                return Err(Error::new(self.name(), "the file has no rows of data"));
-            }
+            Next::End if self.rows == 0 => return Err(Error::new(self.name(), "the file has no rows of data")),
             other => return Ok(other),
         }
-        if self.sheet.width() < self.needed {
-            if !self.sheet.is_at_end() || self.rows == 0 {
-                return Err(self.sheet.wrong_width());
-            }
-            self.cut = Some(self.sheet.error("the last row is cut off, and was left out"));
-            return Ok(Next::End);
-        }
-        let time = match &self.clock {
+        let mut time = match &self.clock {
             Clock::Rate(rate) => nanoseconds(self.rows as f64 / rate),
-            Clock::Column { column, unit, format } => {
-                parse_time(self.sheet.cell(*column), *unit, format.as_deref())
-                    .map_err(|cause| self.sheet.error_in(*column, cause))?
-            }
+            Clock::Column { column, unit, format } => parse_time(self.sheet.cell(*column), *unit, format.as_deref())
+                .map_err(|cause| self.sheet.error_in(*column, cause))?,
         };
+        // A time of day goes on past midnight.
+        if (0..HOUR).contains(&time) && (self.days + 23 * HOUR..self.days + 24 * HOUR).contains(&self.time) {
+            self.days += 24 * HOUR;
+        }
+        time = time.saturating_add(self.days);
         if self.rows > 0 {
+            self.repeats += u64::from(time == self.time);
+            self.restarts += u64::from(time < self.time.saturating_sub(SECOND));
             self.backwardness = (self.backwardness + self.time.cmp(&time) as i64).max(0);
             if self.backwardness >= UNSORTED {
-                return Err(self.sheet.error("time runs backwards; sort the rows by time"));
+                return Err(Error::new(self.sheet.place(), "time runs backwards; sort the rows by time"));
             }
         }
         (self.time, self.rows) = (time, self.rows + 1);
