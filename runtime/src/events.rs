@@ -193,8 +193,8 @@ impl Tracker {
 
     fn emit(&self, change: Change, events: &mut Events) {
         if let Some(time) = self.time {
- events.push(Event { time, change }).expect("one event of each kind fits");
-}
+            events.push(Event { time, change }).expect("one event of each kind fits");
+        }
     }
 }
 

@@ -87,6 +87,7 @@ impl Explainer {
     }
 
     /// The probability of `class` in the newest frame, with `parts` replaced by the training mean.
+    /// It is the softmax's, before the distance: any removal looks like a fault, and would lose evidence.
     pub fn confidence_without(&mut self, class: usize, parts: &[Part]) -> f64 {
         self.student.reset();
         let mut features = Vec::new();
@@ -97,7 +98,9 @@ impl Explainer {
             }
             self.student.step(&features, &mut self.evidence);
         }
-        self.evidence.probabilities()[class]
+        let alpha = self.evidence.alpha();
+        ((alpha[class] - 1.0) / (alpha.iter().sum::<f64>() - alpha.len() as f64))
+            .clamp(1e-12, 1.0 - 1e-12)
     }
 
     /// The parts whose removal, one after another, costs `class` the most, with the log odds that

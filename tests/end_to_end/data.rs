@@ -207,3 +207,39 @@ fn unusable_data_gets_one_line_and_leaves_the_bundle_whole() {
     folder.write("data/2.labels.csv", "start,end,label\n110,120,lift\n500,510,drop\n");
     folder.refuses(FIT, &["2.labels.csv, line 3", "outside"]);
 }
+
+#[test]
+fn eval_knows_what_was_seen_however_the_data_was_cut() {
+    let folder = Folder::new();
+    (0..2).for_each(|seed| labelled(&folder, seed));
+    folder.write("data/recipe.toml", "labels.rename.lift = 'raise'");
+    folder.run(&format!("{FIT} --unseen drop"));
+    folder.write("one/renamed.csv", folder.read("data/1.csv"));
+    let scores = |more: &str| {
+        folder.json(&format!("onset-train eval model.onset one --json{more}")).remove(0)
+    };
+    let (all, held_out) = (scores(" --split all"), scores(""));
+    assert_eq!(
+        [&all["seen_in_training"], &all["unseen"]["frames"], &all["classes"][0]["frames"]]
+            .map(number),
+        [1.0, 25.0, 50.0]
+    );
+    assert!(number(&held_out["seen_in_training"]) == 0.0 && number(&held_out["frames"]) < 100.0);
+    folder.refuses(
+        "onset-train eval model.onset one --report one/renamed.csv",
+        &["renamed.csv", "not a report"],
+    );
+}
+
+#[test]
+fn init_keeps_labelled_files_apart_and_fit_reads_no_label_as_a_channel() {
+    let folder = with(|folder, seed| {
+        let csv = recording(seed, 0.0, "time,force,label_id,label", |t, v, label| {
+            format!("{t:.2},{v},{},{label}", label.len())
+        });
+        folder.write(&format!("data/{}_{}.csv", ["ann", "bo"][seed % 2], seed / 2), csv);
+    });
+    folder.write("data/recipe.toml", &folder.run("onset-train init data")[0]);
+    let summary = &folder.run(FIT)[1];
+    assert!(frames(summary, "lift") == 300 && summary.contains("7 features"), "{summary}");
+}

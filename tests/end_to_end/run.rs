@@ -113,9 +113,20 @@ fn a_live_pipe_that_falls_silent_is_reported() {
     child.stdin.as_mut().unwrap().write_all(up_to_first_start(0.3).as_bytes()).unwrap();
     assert_eq!(lines.find(|line| line["type"] == "health").unwrap()["health"], "no data");
     // Garbage does not end a live run, and rows with no values still move its clock.
-    let empty_rows: String = (0..20).map(|row| format!("{},,,,,,,,,\n", 500.0 + f64::from(row) / 20.0)).collect();
-    child.stdin.as_mut().unwrap().write_all(format!("#?!,1\n499.95,0,0,0,0,0,0,0,0,\n{empty_rows}").as_bytes()).unwrap();
-    assert!(lines.any(|line| line["health"].as_str().is_some_and(|health| health.contains("speed stale")) && number(&line["t"]) > 500.0));
+    let empty_rows: String =
+        (0..20).map(|row| format!("{},,,,,,,,,\n", 500.0 + f64::from(row) / 20.0)).collect();
+    child
+        .stdin
+        .as_mut()
+        .unwrap()
+        .write_all(format!("#?!,1\n499.95,0,0,0,0,0,0,0,0,\n{empty_rows}").as_bytes())
+        .unwrap();
+    assert!(
+        lines.any(|line| line["health"]
+            .as_str()
+            .is_some_and(|health| health.contains("speed stale"))
+            && number(&line["t"]) > 500.0)
+    );
     interrupt(&child);
     lines.for_each(drop);
     assert!(child.wait().unwrap().success());

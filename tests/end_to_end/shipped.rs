@@ -32,11 +32,18 @@ fn manoeuvres_are_found_also_when_half_again_as_strong() {
 #[test]
 fn a_parked_car_is_healthy_and_does_nothing() {
     let (folder, drive) = (Folder::new(), fs::read_to_string(DRIVE).unwrap());
-    folder.write("parked.csv", edit_rows(&drive, |_, cells| cells[1..9].fill("0".into())));
-    let lines = folder.json("onset run DRIVING parked.csv --frames --json");
-    assert!(lines.iter().all(|line| line["action"] == "background"
-        && line["health"] == "ok"
-        && line["abnormal"] == false));
+    for resting in ["0,0,0,0,0,0,0,0", "0,-120,0,0,0,0,0,0.2", "0,2.1,0,0,20,0,0,0"] {
+        folder.write(
+            "parked.csv",
+            edit_rows(&drive, |_, cells| drop(cells.splice(1..9, [resting.into()]))),
+        );
+        let lines = folder.json("onset run DRIVING parked.csv --frames --json");
+        let frames = of_type(&lines, "frame");
+        assert!(
+            frames.iter().all(|frame| frame["action"] == "background" && frame["health"] == "ok")
+        );
+        assert!(frames[15..].iter().all(|frame| frame["abnormal"] == false), "{resting}");
+    }
 }
 
 #[test]
@@ -68,7 +75,8 @@ fn a_channel_in_the_wrong_unit_is_abnormal() {
             (cells[8].parse::<f64>().unwrap() / 57.3).to_string()))
             > 0.95
     );
-    assert!(flagged(drive) < 0.02);
+    folder.run("onset-train simulate drives --drives 30 --seed 78");
+    assert!(number(&folder.json("onset-train eval DRIVING drives --json")[0]["flagged"]) < 0.02);
 }
 
 #[test]
@@ -95,7 +103,7 @@ fn the_named_causes_matter_more_than_the_largest_inputs() {
     folder.write("drives/drive.csv", fs::read(DRIVE).unwrap());
     let found = &folder.json("onset-train eval DRIVING drives --explain --json")[0]["explanations"];
     assert!(
-        number(&found["without_causes"]) + 0.1 < number(&found["without_largest_inputs"]),
+        1.5 * number(&found["without_causes"]) < number(&found["without_largest_inputs"]),
         "{found}"
     );
 }

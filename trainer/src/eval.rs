@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use onset::{Bundle, Detector, Manifest};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::data::{Dataset, Part, Recipe};
+use crate::data::{Dataset, LabelRules, Part, Recipe, Stretch};
+use crate::destination::{check_destination, write_whole};
 use crate::metrics::{Deletion, Evaluation};
-use crate::workshop::write_whole;
 use crate::{report, scores};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -61,10 +61,17 @@ struct Printed<'a> {
 pub fn run(arguments: Arguments) -> Result<()> {
     let bundle = Bundle::open(&arguments.model)?;
     let detector = Detector::new(&bundle).map_err(|error| error.in_file(&arguments.model))?;
-    let recipe = Recipe::load(&arguments.data)?;
+    if let Some(path) = &arguments.report {
+        check_destination(path, "a report", b"<!DOCTYPE html>")?;
+    }
+    let mut recipe = Recipe::load(&arguments.data)?;
+    if !recipe.is_written {
+        recipe.labels =
+            LabelRules::deserialize(&bundle.manifest().training["labels"]).unwrap_or_default();
+    }
     let mut data = Dataset::for_model(&recipe, bundle.manifest())?;
     data.notes.iter().for_each(|note| eprintln!("note: {note}"));
-    let scope = select(&mut data, bundle.manifest(), arguments.split)?;
+    let scope = select(&mut data, bundle.manifest(), arguments.split);
     let scores =
         scores::on_engine(&data, &data.stretches.iter().collect::<Vec<_>>(), detector.student())?;
     let evaluation = Evaluation::new(&data, &scores, &bundle.manifest().thresholds);
@@ -113,57 +120,73 @@ pub fn run(arguments: Arguments) -> Result<()> {
     Ok(())
 }
 
-/// Keeps the stretches to score.
-fn select(data: &mut Dataset, model: &Manifest, choice: Option<Choice>) -> Result<Scope> {
-    let seen: BTreeSet<&str> = model.training["seen"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(|print| print.as_str())
-        .collect();
-    let was_seen = |data: &Dataset| {
+/// Frames that a model was trained or calibrated on: their stretch's fingerprint, their part, the
+/// first of them and their number.
+#[derive(Serialize, Deserialize)]
+pub struct Seen(String, Option<Part>, usize, usize);
+
+impl Seen {
+    pub fn of(stretch: &Stretch) -> Self {
+        Self(stretch.origin.0.clone(), stretch.part, stretch.origin.1, stretch.len())
+    }
+}
+
+/// Keeps the frames to score. A part that the data does not state is the one that `fit` made.
+fn select(data: &mut Dataset, model: &Manifest, choice: Option<Choice>) -> Scope {
+    let seen = Vec::<Seen>::deserialize(&model.training["seen"]).unwrap_or_default();
+    // The runs of a stretch's frames, with what training used them for.
+    let uses = |stretch: &Stretch| {
+        let (origin, offset) = &stretch.origin;
+        let own: Vec<&Seen> = seen.iter().filter(|seen| seen.0 == *origin).collect();
+        stretch.runs(|frame| {
+            own.iter()
+                .find(|seen| (seen.2..seen.2 + seen.3).contains(&(offset + frame)))
+                .and_then(|seen| seen.1)
+        })
+    };
+    let any_use = |is: fn(Option<Part>) -> bool| {
         data.stretches
             .iter()
-            .map(|s| Ok(seen.contains(s.fingerprint()?.as_str())))
-            .collect::<Result<Vec<_>>>()
+            .any(|stretch| stretch.has_labels() && uses(stretch).iter().any(|run| is(run.1)))
     };
-    let has_test = !data.part(Part::Test).is_empty();
-    let whole = (!has_test || matches!(choice, Some(Choice::All))).then(|| data.clone());
-    // Divided as `fit` would, since it may have held out stretches of time.
-    data.divide();
-    let is_training_data = was_seen(data)?.contains(&true);
-    let (split, part) = match choice {
-        Some(Choice::Train) => ("train", Some(Part::Train)),
-        Some(Choice::Validation) => ("validation", Some(Part::Validation)),
-        Some(Choice::Test) => ("test", Some(Part::Test)),
-        None if has_test => ("test", Some(Part::Test)),
-        None if is_training_data && !was_seen(data)?.contains(&false) => {
-            ("validation", Some(Part::Validation))
-        }
-        None if is_training_data => ("held out", None),
-        _ => ("all", None),
+    let part = match choice {
+        Some(Choice::Train) => Some(Part::Train),
+        Some(Choice::Validation) => Some(Part::Validation),
+        Some(Choice::Test) => Some(Part::Test),
+        Some(Choice::All) => None,
+        None if !data.part(Part::Test).is_empty() => Some(Part::Test),
+        None if !any_use(|used| used.is_some()) => None,
+        None if any_use(|used| used.is_none()) => Some(Part::Test),
+        None => any_use(|used| used == Some(Part::Validation)).then_some(Part::Validation),
     };
-    let names = |data: &Dataset, only: &[bool]| {
+    let is_stated = part.is_some_and(|part| part != Part::Train && !data.part(part).is_empty());
+    if is_stated {
+        data.stretches.retain(|stretch| stretch.part == part);
+    } else if let Some(part) = part {
+        let wanted = (part != Part::Test).then_some(part);
+        let kept = |stretch| {
+            uses(stretch)
+                .into_iter()
+                .filter(|run| run.1 == wanted)
+                .map(move |run| Stretch::slice(stretch, run.0))
+        };
+        data.stretches = data.stretches.iter().flat_map(kept).collect();
+    }
+    let count = |is: &dyn Fn(&&Stretch) -> bool| {
         data.stretches
             .iter()
-            .zip(only)
-            .filter(|pair| *pair.1)
-            .map(|pair| pair.0.recording.clone())
+            .filter(is)
+            .map(|stretch| &stretch.recording)
             .collect::<BTreeSet<_>>()
             .len()
     };
-    let mut unseen = was_seen(data)?.into_iter().map(|seen| !seen);
-    data.stretches.retain(|stretch| {
-        (unseen.next() == Some(true) || split != "held out")
-            && (part.is_none() || stretch.part == part)
-    });
-    let seen_in_training = names(data, &was_seen(data)?);
-    if let Some(whole) = whole.filter(|_| split == "all") {
-        *data = whole;
+    Scope {
+        split: if part == Some(Part::Test) && !is_stated {
+            "held out"
+        } else {
+            part.map_or("all", Part::name)
+        },
+        recordings: count(&|_| true),
+        seen_in_training: count(&|stretch| uses(stretch).iter().any(|run| run.1.is_some())),
     }
-    Ok(Scope {
-        split,
-        recordings: names(data, &vec![true; data.stretches.len()]),
-        seen_in_training,
-    })
 }

@@ -1,7 +1,7 @@
 //! `onset-train fit`
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -9,10 +9,12 @@ use onset::{Bundle, HISTORY, Thresholds};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::data::{Content, Dataset, Part, Recipe};
+use crate::data::{Content, Dataset, LabelRules, Part, Recipe};
+use crate::destination::{check_destination, write_whole};
+use crate::eval::Seen;
 use crate::method::{self, Plan};
 use crate::metrics::{Evaluation, percent};
-use crate::workshop::{Workshop, write_whole};
+use crate::workshop::Workshop;
 use crate::{calibrate, scores};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -83,7 +85,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
     settings.validate()?;
     if let Some(out) = &arguments.out {
-        check_destination(out).with_context(|| out.display().to_string())?;
+        // A file with a bundle's extension is replaced even if it is damaged.
+        let is_named_so = out.extension().is_some_and(|extension| extension == "onset");
+        check_destination(out, "a bundle", if is_named_so { b"" } else { b"manifest.json" })?;
         ensure!(
             !settings.paper_student && settings.history <= HISTORY,
             "the runtime cannot run this student; `ablate` scores such variants"
@@ -102,7 +106,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     workshop.show_progress(plan.work(arguments.out.is_some()));
     let Some(out) = &arguments.out else { return score_variant(&plan) };
 
-    let (bundle, validation) = build(&plan).with_context(|| recipe.origin.display().to_string())?;
+    let (bundle, validation) =
+        build(&plan, &recipe.labels).with_context(|| recipe.origin.display().to_string())?;
     write_whole(out, &bundle.to_bytes())?;
     println!("Validation:\n{validation}");
     println!(
@@ -112,19 +117,6 @@ pub fn run(arguments: Arguments) -> Result<()> {
         percent(validation.map)
     );
     Ok(())
-}
-
-/// Fails now if the bundle could not be written later, or would replace something else.
-fn check_destination(out: &Path) -> Result<()> {
-    ensure!(!out.is_dir(), "it is a folder");
-    let is_bundle =
-        out.extension().is_some_and(|extension| extension == "onset") || Bundle::open(out).is_ok();
-    ensure!(
-        is_bundle || fs::metadata(out).map_or(true, |file| file.len() == 0),
-        "it exists and is not a bundle"
-    );
-    fs::create_dir_all(out.parent().unwrap_or(out))?;
-    Ok(atomic_write_file::AtomicWriteFile::open(out)?.discard()?)
 }
 
 /// Names all of the data that training sees.
@@ -151,7 +143,7 @@ pub fn digest(data: &Dataset) -> Result<String> {
 }
 
 /// Trains and calibrates. Returns the bundle and its validation scores.
-pub fn build(plan: &Plan) -> Result<(Bundle, Evaluation)> {
+fn build(plan: &Plan, labels: &LabelRules) -> Result<(Bundle, Evaluation)> {
     let (data, budget) = (plan.sampler.data, plan.settings.false_alarms_per_hour);
     let mut weights = method::distil(plan)?;
     weights.0.extend(method::sentinel::train(plan)?.0);
@@ -168,8 +160,7 @@ pub fn build(plan: &Plan) -> Result<(Bundle, Evaluation)> {
     let validation = data.part(Part::Validation);
     let scores = scores::on_engine(data, &validation, &scores::engine(&manifest, &weights)?)?;
     let evaluation = Evaluation::new(data, &scores, &manifest.thresholds);
-    let seen =
-        data.part(Part::Train).into_iter().chain(validation).map(|stretch| stretch.fingerprint());
+    let seen = data.part(Part::Train).into_iter().chain(validation).map(Seen::of);
     let rounded = |share: Option<f64>| share.map(|share| (share * 1e4).round() / 1e4);
     let events = &evaluation.events;
     manifest.training = json!({
@@ -181,7 +172,8 @@ pub fn build(plan: &Plan) -> Result<(Bundle, Evaluation)> {
             "event_precision": rounded(events.precision),
             "event_recall": rounded(events.recall),
         },
-        "seen": seen.collect::<Result<Vec<_>>>()?,
+        "labels": labels,
+        "seen": seen.collect::<Vec<_>>(),
     });
     Ok((Bundle::new(manifest, weights)?, evaluation))
 }

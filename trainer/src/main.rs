@@ -4,6 +4,7 @@ mod ablate;
 mod batch;
 mod calibrate;
 mod data;
+mod destination;
 mod eval;
 mod extract;
 mod fit;

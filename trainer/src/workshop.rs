@@ -1,18 +1,18 @@
 //! Runs gradient descent, shows its progress, and keeps checkpoints so that a fit can resume.
 
 use std::fs;
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use atomic_write_file::AtomicWriteFile;
 use candle_core::Tensor;
 use indicatif::{HumanDuration, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use onset::Weights;
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
+use crate::destination::write_whole;
 use crate::ops;
 use crate::optimiser::{Optimiser, moments};
 use crate::parameters::Parameters;
@@ -22,16 +22,6 @@ use crate::random::{Random, generator};
 pub const SHARDS: usize = 4;
 
 const SAVE_EVERY: Duration = Duration::from_secs(15);
-
-/// Replaces `path` with `bytes`, or leaves it as it was.
-pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || {
-        let mut file = AtomicWriteFile::open(path)?;
-        file.write_all(bytes)?;
-        file.commit()
-    };
-    write().with_context(|| path.display().to_string())
-}
 
 /// One run of gradient descent.
 pub struct Stage<'a> {

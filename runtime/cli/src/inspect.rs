@@ -71,9 +71,13 @@ fn describe(manifest: &Manifest, out: &mut impl Write) -> io::Result<()> {
         "events      start at p ≥ {start:.2} for {start_frames:?} frames, end at p < {end:.2} for {end_frames}"
     )?;
     writeln!(out, "abnormal    epistemic > {abnormal:.4}")?;
-    for (name, fact) in training.as_object().into_iter().flatten().filter(|fact| !fact.1.is_array())
+    for (name, fact) in training
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|fact| ["seed", "validation"].contains(&fact.0.as_str()))
     {
-        writeln!(out, "{:11} {fact}", name.escape_debug().to_string())?;
+        writeln!(out, "{:11} {fact}", name)?;
     }
     Ok(())
 }

@@ -128,9 +128,17 @@ fn warn(recording: &Recording, counts: Counts) {
     recording.warnings().iter().for_each(|warning| tell("warning", warning));
     let Counts { dropped_inputs, dropped_frames, late_samples, .. } = counts;
     if dropped_inputs + dropped_frames > 0 {
-        tell("warning", format!("dropped {dropped_frames} frames and {dropped_inputs} samples to keep up with the input"));
+        tell(
+            "warning",
+            format!(
+                "dropped {dropped_frames} frames and {dropped_inputs} samples to keep up with the input"
+            ),
+        );
     }
     if late_samples > 0 {
-        tell("warning", format!("{late_samples} samples came out of order, and were left out of their frames"));
+        tell(
+            "warning",
+            format!("{late_samples} samples came out of order, and were left out of their frames"),
+        );
     }
 }

@@ -30,7 +30,8 @@ impl Recording {
     /// Opens `paths` by the bundle's reading rules. `-` is standard input, and the wait for a pipe's
     /// first rows ends once `stop` is set.
     pub fn open(paths: &[PathBuf], manifest: &Manifest, stop: &Arc<AtomicBool>) -> Result<Self> {
-        let reading = Reading::of(manifest).map_err(|error| Error::new("the bundle's reading rules", error))?;
+        let reading = Reading::of(manifest)
+            .map_err(|error| Error::new("the bundle's reading rules", error))?;
         // All are opened before any is read, since one program may be opening several pipes.
         let streams = paths.iter().map(|path| Stream::open(path)).collect::<Result<Vec<_>>>()?;
         let (mut tables, mut notes) = (Vec::new(), Vec::new());
@@ -38,7 +39,11 @@ impl Recording {
             let rule = reading.rule_for(path, position, paths.len());
             let mut table = Table::open(stream.stopped_by(stop.clone()), &rule)?;
             if paths.len() > 1 && !table.sheet().has_header() && !rule.pattern.fits_end_of(path) {
-                notes.push(format!("by its position, {} is read as {:?}", table.name(), rule.columns.unwrap_or_default()));
+                notes.push(format!(
+                    "by its position, {} is read as {:?}",
+                    table.name(),
+                    rule.columns.unwrap_or_default()
+                ));
             }
             tables.push(table);
         }
@@ -50,10 +55,24 @@ impl Recording {
     /// Finds each channel's column among `tables`.
     pub fn new(tables: Vec<Table>, channels: &[Channel]) -> Result<Self> {
         let (tracks, absent) = Track::bind(tables, channels)?;
-        let notes = (!absent.is_empty()).then(|| format!("running without the optional channels {absent:?}")).into_iter().collect();
-        let timeouts = channels.iter().filter(|channel| !channel.optional).filter_map(|channel| channel.timeout);
+        let notes = (!absent.is_empty())
+            .then(|| format!("running without the optional channels {absent:?}"))
+            .into_iter()
+            .collect();
+        let timeouts = channels
+            .iter()
+            .filter(|channel| !channel.optional)
+            .filter_map(|channel| channel.timeout);
         let liveness = Liveness::new(nanoseconds(timeouts.fold(f64::INFINITY, f64::min).max(1.0)));
-        Ok(Self { tracks, channels: channels.into(), notes, liveness, time: None, duration: 0, skipped: None })
+        Ok(Self {
+            tracks,
+            channels: channels.into(),
+            notes,
+            liveness,
+            time: None,
+            duration: 0,
+            skipped: None,
+        })
     }
 
     /// What the user should know before the run.
@@ -63,8 +82,12 @@ impl Recording {
 
     /// What the user should know of the rows so far.
     pub fn warnings(&self) -> Vec<String> {
-        let skipped = self.skipped.iter().map(|(first, count)| format!("skipped {count} cut or garbled rows; the first: {first}"));
-        let of_track = |track: &Track| [track.table.warning(), track.slow_channels(&self.channels, self.duration)];
+        let skipped = self.skipped.iter().map(|(first, count)| {
+            format!("skipped {count} cut or garbled rows; the first: {first}")
+        });
+        let of_track = |track: &Track| {
+            [track.table.warning(), track.slow_channels(&self.channels, self.duration)]
+        };
         skipped.chain(self.tracks.iter().flat_map(of_track).flatten()).collect()
     }
 
@@ -85,20 +108,26 @@ impl Recording {
                     }
                 }
             }
-            let ready = self.tracks.iter_mut().enumerate().filter(|(_, track)| track.next == Next::Row);
-            let Some((at, track)) = ready.min_by_key(|(_, track)| track.table.order()) else { return Ok(false) };
+            let ready =
+                self.tracks.iter_mut().enumerate().filter(|(_, track)| track.next == Next::Row);
+            let Some((at, track)) = ready.min_by_key(|(_, track)| track.table.order()) else {
+                return Ok(false);
+            };
             let time = track.table.time();
             if let Err(error) = track.give(batch) {
                 return self.skip(at, error);
             }
-            self.duration += time.saturating_sub(self.time.replace(time).unwrap_or(time)).clamp(0, SECOND);
+            self.duration +=
+                time.saturating_sub(self.time.replace(time).unwrap_or(time)).clamp(0, SECOND);
         }
         Ok(true)
     }
 
     #[cold]
     fn skip(&mut self, track: usize, error: Error) -> Result<bool> {
-        if !error.is_of_one_row() || !(self.liveness.is_live() || self.tracks[track].table.may_be_cut_off()) {
+        if !error.is_of_one_row()
+            || !(self.liveness.is_live() || self.tracks[track].table.may_be_cut_off())
+        {
             return Err(error);
         }
         self.skipped.get_or_insert((error, 0)).1 += 1;
@@ -111,7 +140,11 @@ impl Source for Recording {
 
     fn read(&mut self, batch: &mut Vec<Input>) -> Result<bool> {
         let (before, more) = (self.duration, self.merge(batch)?);
-        let waited = self.tracks.iter_mut().map(|track| track.table.sheet().stream().take_waited().as_nanos() as Time).sum();
+        let waited = self
+            .tracks
+            .iter_mut()
+            .map(|track| track.table.sheet().stream().take_waited().as_nanos() as Time)
+            .sum();
         let is_overdue = self.liveness.waited(waited);
         if !batch.is_empty() {
             self.liveness.received(self.duration - before);

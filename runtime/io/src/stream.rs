@@ -84,7 +84,8 @@ impl Stream {
 
 /// A plain open would wait for a named pipe's writer, and could not be stopped.
 fn open_without_waiting(path: &Path) -> io::Result<File> {
-    let file = rustix::fs::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?;
+    let file =
+        rustix::fs::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?;
     rustix::fs::fcntl_setfl(&file, OFlags::empty())?;
     Ok(file.into())
 }

@@ -29,7 +29,10 @@ impl Track {
         for (index, table) in tables.iter().enumerate() {
             columns.extend(table.signals().map(|(position, column)| (index, position, column)));
         }
-        let mut tracks: Vec<_> = tables.into_iter().map(|table| Self { table, next: Next::Pending, bindings: Vec::new() }).collect();
+        let mut tracks: Vec<_> = tables
+            .into_iter()
+            .map(|table| Self { table, next: Next::Pending, bindings: Vec::new() })
+            .collect();
         let (mut missing, mut absent) = (Vec::new(), Vec::new());
         for (channel, Channel { name, unit, optional, .. }) in (0..).zip(channels) {
             let mut found = columns.iter().filter(|(.., column)| column.is(name));
@@ -38,13 +41,24 @@ impl Track {
                 continue;
             };
             if found.next().is_some() {
-                return Err(Error::new(files, format!("channel {name:?} is there twice, in what should be one recording")));
+                return Err(Error::new(
+                    files,
+                    format!("channel {name:?} is there twice, in what should be one recording"),
+                ));
             }
             let Self { table, bindings, .. } = &mut tracks[*track];
             let Some(conversion) = conversion(column.unit.as_deref(), unit.as_deref()) else {
-                let [from, to] = [&column.unit, unit].map(|unit| unit.as_deref().unwrap_or_default());
-                let hint = if from.contains(char::REPLACEMENT_CHARACTER) { "; save the file as UTF-8" } else { "" };
-                return Err(Error::new(table.name(), format!("{name:?} is in {from:?}, which does not convert to {to:?}{hint}")));
+                let [from, to] =
+                    [&column.unit, unit].map(|unit| unit.as_deref().unwrap_or_default());
+                let hint = if from.contains(char::REPLACEMENT_CHARACTER) {
+                    "; save the file as UTF-8"
+                } else {
+                    ""
+                };
+                return Err(Error::new(
+                    table.name(),
+                    format!("{name:?} is in {from:?}, which does not convert to {to:?}{hint}"),
+                ));
             };
             table.require(*position);
             bindings.push(Binding { column: *position, channel, conversion, samples: 0 });
@@ -53,7 +67,10 @@ impl Track {
         if !missing.is_empty() || tracks.is_empty() {
             let found: Vec<_> = columns.iter().map(|(.., column)| &column.name).take(50).collect();
             let missing = if missing.is_empty() { absent } else { missing };
-            return Err(Error::new(files, format!("missing the channels {missing:?}; found {found:?}")));
+            return Err(Error::new(
+                files,
+                format!("missing the channels {missing:?}; found {found:?}"),
+            ));
         }
         Ok((tracks, absent))
     }
@@ -64,8 +81,14 @@ impl Track {
         let (time, before) = (self.table.time(), batch.len());
         self.next = Next::Pending;
         for Binding { column, channel, conversion, samples } in &mut self.bindings {
-            if let Some(value) = self.table.sheet().number(*column).inspect_err(|_| batch.truncate(before))? {
-                batch.push(Input::Sample { time, channel: *channel, value: (value * conversion.factor + conversion.offset) as f32 });
+            if let Some(value) =
+                self.table.sheet().number(*column).inspect_err(|_| batch.truncate(before))?
+            {
+                batch.push(Input::Sample {
+                    time,
+                    channel: *channel,
+                    value: (value * conversion.factor + conversion.offset) as f32,
+                });
                 *samples += 1;
             }
         }
@@ -78,11 +101,21 @@ impl Track {
     /// Names the periodic channels that came at less than half their rate in training, over `duration`.
     pub fn slow_channels(&self, channels: &[Channel], duration: Time) -> Option<String> {
         let describe = |binding: &Binding| {
-            let (channel, rate) = (&channels[usize::from(binding.channel)], binding.samples as f64 / seconds(duration));
-            let is_slow = channel.timeout.is_some() && binding.samples >= 10 && rate < 0.45 * channel.rate;
+            let (channel, rate) = (
+                &channels[usize::from(binding.channel)],
+                binding.samples as f64 / seconds(duration),
+            );
+            let is_slow =
+                channel.timeout.is_some() && binding.samples >= 10 && rate < 0.45 * channel.rate;
             is_slow.then(|| format!("{} at {rate:.1} Hz, not {:.1}", channel.name, channel.rate))
         };
         let slow: Vec<_> = self.bindings.iter().filter_map(describe).collect();
-        (!slow.is_empty()).then(|| format!("{}: channels came more slowly than in training: {}", self.table.name(), slow.join(", ")))
+        (!slow.is_empty()).then(|| {
+            format!(
+                "{}: channels came more slowly than in training: {}",
+                self.table.name(),
+                slow.join(", ")
+            )
+        })
     }
 }

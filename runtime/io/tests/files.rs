@@ -126,9 +126,15 @@ fn files_with_their_own_rules_merge_by_time() {
 
 #[test]
 fn files_whose_clocks_restart_together_stay_together() {
-    let [speed, yaw] = ["speed", "yaw_rate"].map(|name| format!("time (s),{name}\n5,1\n5.05,2\n0,3\n0.05,4\n"));
-    let samples = read_all(&[(speed.as_bytes(), FileRule::default()), (yaw.as_bytes(), FileRule::default())]).unwrap();
-    assert_eq!(samples.iter().map(|sample| sample.2).collect::<Vec<_>>(), [1.0, 1.0, 2.0, 2.0, 3.0, 3.0, 4.0, 4.0]);
+    let [speed, yaw] =
+        ["speed", "yaw_rate"].map(|name| format!("time (s),{name}\n5,1\n5.05,2\n0,3\n0.05,4\n"));
+    let samples =
+        read_all(&[(speed.as_bytes(), FileRule::default()), (yaw.as_bytes(), FileRule::default())])
+            .unwrap();
+    assert_eq!(
+        samples.iter().map(|sample| sample.2).collect::<Vec<_>>(),
+        [1.0, 1.0, 2.0, 2.0, 3.0, 3.0, 4.0, 4.0]
+    );
 }
 
 #[test]
@@ -147,7 +153,10 @@ fn what_cannot_be_read_safely_is_refused_by_cause() {
         (CLEAN.replace("11", "fast"), "line 3: column \"speed\": \"fast\" is not a number"),
         (CLEAN.replace("11", "fast").replace('\n', "\r\n"), "line 3:"),
         (CLEAN.replace("0.05", "#REF!"), "line 3: column \"time\": \"#REF!\""),
-        (CLEAN.replace("yaw_rate", "yaw_rate,note").replace("-1", "-1,\"rough"), "a quote is not closed"),
+        (
+            CLEAN.replace("yaw_rate", "yaw_rate,note").replace("-1", "-1,\"rough"),
+            "a quote is not closed",
+        ),
         (format!("sec,speed,yaw_rate\n{}", "7,1,1\n".repeat(30)), "only whole seconds"),
         (CLEAN.replace("11,", ""), "line 3: the row has 2 cells, not 3"),
         (CLEAN.replace("11", "11,5"), "line 3: the row has 4 cells, not 3"),

@@ -13,10 +13,11 @@ use onset::{HISTORY, Thresholds};
 
 use crate::batch::augment::rotate;
 use crate::data::{Content, Dataset, Part, Stretch};
+use crate::destination::write_whole;
 use crate::fit::{Training, digest};
 use crate::method::{self, Plan};
 use crate::metrics::Evaluation;
-use crate::workshop::{Workshop, write_whole};
+use crate::workshop::Workshop;
 use crate::{calibrate, scores};
 use studies::{Study, Variant};
 use table::{Outcome, Row};
@@ -84,12 +85,18 @@ pub fn run(arguments: Arguments) -> Result<()> {
     Ok(())
 }
 
-/// `data` with this share of its training frames, in whole stretches as far as they go.
+/// `data` with this share of its labelled training frames, in whole stretches as far as they go.
 fn share_of(data: &Dataset, share: f64) -> Dataset {
-    let (mut data, is_training) =
-        (data.clone(), |stretch: &Stretch| stretch.part == Some(Part::Train));
+    let (mut data, is_training) = (data.clone(), |stretch: &Stretch| {
+        stretch.part == Some(Part::Train) && stretch.has_labels()
+    });
     let mut left = (share
-        * data.part(Part::Train).iter().map(|stretch| stretch.len()).sum::<usize>() as f64)
+        * data
+            .stretches
+            .iter()
+            .filter(|stretch| is_training(stretch))
+            .map(Stretch::len)
+            .sum::<usize>() as f64)
         .ceil() as usize;
     if share < 1.0 {
         // By name they might come one class after another.

@@ -69,9 +69,7 @@ impl<'a> Sampler<'a> {
 
     /// Draws only from the stretches that have labels.
     pub fn labelled(&self) -> Self {
-        let has_labels =
-            |stretch: &&Stretch| stretch.labels.iter().any(|&label| label != Label::IGNORED);
-        self.only(self.stretches.iter().copied().filter(has_labels).collect())
+        self.only(self.stretches.iter().copied().filter(|stretch| stretch.has_labels()).collect())
     }
 
     pub fn only(&self, stretches: Vec<&'a Stretch>) -> Self {

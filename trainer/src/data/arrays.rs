@@ -12,7 +12,7 @@ use super::classes::{Classes, Label};
 use super::npy::Array;
 use super::recipe::{ArrayRules, Recipe};
 use super::stretch::{Content, Part, Stretch};
-use super::{Dataset, Notes, catalogue, channels, listed, same_name};
+use super::{Dataset, Notes, catalogue, channels, listed, same_name, split};
 
 const TARGETS: [&str; 2] = ["target_perframe", "target"];
 /// THUMOS'14 marks frames that its labellers could not place with this class.
@@ -79,12 +79,27 @@ pub fn load(recipe: &Recipe, model: Option<&Manifest>, mut notes: Notes) -> Resu
         ));
     }
 
+    ensure!(
+        recipe.split.group.is_none(),
+        "{}: feature files have no groups; list the sessions instead",
+        recipe.origin.display()
+    );
+    let parts = split::stated(
+        &recipe.split,
+        sessions.len(),
+        |at, name| catalogue::is_named(sessions[at].0, name),
+        |at| sessions[at].1,
+    );
+    let parts = parts.with_context(|| recipe.origin.display().to_string())?;
+    let sessions: Vec<_> =
+        sessions.iter().zip(parts).filter_map(|(session, part)| Some((session.0, part?))).collect();
+
     let framing =
         model.map_or_else(|| channels::framing(recipe, &[]), |model| Ok(model.framing))?;
     let open = |folder: &Path, session: &str| Array::open(&folder.join(format!("{session}.npy")));
     let targets =
         sessions.iter().map(|(name, _)| open(&targets, name)).collect::<Result<Vec<_>>>()?;
-    let (mut classes, columns) = classes(recipe, &info, &targets, model)?;
+    let (mut classes, columns) = classes(recipe, &info, &targets, model, &mut notes)?;
     let (mut stretches, mut widths) = (Vec::new(), None);
     if let Some(Features::Given { streams }) = model.map(|model| &model.features) {
         widths = Some(streams.iter().map(|stream| stream.1).collect::<Vec<_>>());
@@ -112,7 +127,8 @@ pub fn load(recipe: &Recipe, model: Option<&Manifest>, mut notes: Notes) -> Resu
         stretches.push(Stretch {
             recording: name.clone(),
             group: name.clone(),
-            part: super::split::listed_part(&recipe.split, |text| same_name(text, name)).or(part),
+            origin: Default::default(),
+            part,
             times: (1..=length as Time).map(|frame| frame * framing.period).collect(),
             labels,
             healthy: vec![true; length],
@@ -128,6 +144,7 @@ pub fn load(recipe: &Recipe, model: Option<&Manifest>, mut notes: Notes) -> Resu
         framing,
         features,
         reading: None,
+        faults: Default::default(),
         stretches,
         notes,
     })
@@ -168,7 +185,13 @@ fn folders_with(root: &Path, session: &str, targets: &Path) -> Result<Vec<String
     let folders = catalogue::files(root)?
         .into_iter()
         .filter_map(|file| Some(file.strip_suffix(&ending)?.to_owned()));
-    let folders: Vec<String> = folders.filter(|folder| root.join(folder) != targets).collect();
+    let folders: Vec<String> = folders
+        .filter(|folder| {
+            root.join(folder) != targets
+                && !folder.starts_with("target")
+                && !folder.ends_with("_perframe")
+        })
+        .collect();
     ensure!(!folders.is_empty(), "{}: no folder of features holds {session}.npy", root.display());
     Ok(folders)
 }
@@ -179,6 +202,7 @@ fn classes(
     info: &Info,
     targets: &[Array],
     model: Option<&Manifest>,
+    notes: &mut Notes,
 ) -> Result<(Classes, Vec<Label>)> {
     let mut count = info.class_names.len().max(targets[0].columns);
     if info.class_names.is_empty() && targets[0].columns == 1 {
@@ -199,7 +223,7 @@ fn classes(
         None => Classes::find(
             named.iter().filter(|class| !is_ambiguous(&class.name)),
             &recipe.labels,
-            &mut Notes::new(),
+            notes,
         )?,
     };
     let labels = named.iter().map(|class| classes.label(&class.name, &recipe.labels)).collect();

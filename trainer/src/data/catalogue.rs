@@ -8,7 +8,7 @@ use onset_io::csv::Table;
 use onset_io::{FileRule, Pattern, Stream};
 use walkdir::WalkDir;
 
-use super::{Notes, listed, same_name};
+use super::{Notes, Part, listed, same_name};
 
 /// One recording, before it is read.
 #[derive(Clone, Debug)]
@@ -26,15 +26,23 @@ impl Entry {
         self.files.iter().map(|(path, rule)| Table::open(Stream::open(path)?, rule)).collect()
     }
 
-    /// What fills the named blank. `folder` is the first file's folder.
+    /// What fills the named blank. `folder` is the first file's folder, but for those that name a part.
     pub fn blank(&self, name: &str) -> Option<&str> {
         let filled = self
             .blanks
             .iter()
             .find(|blank| same_name(&blank.0, name))
             .map(|blank| blank.1.as_str());
-        filled
-            .or_else(|| self.relative.parent()?.file_name()?.to_str().filter(|_| name == "folder"))
+        filled.or_else(|| {
+            self.folders()
+                .filter(|folder| name == "folder" && Part::of_folder(folder).is_none())
+                .last()
+        })
+    }
+
+    /// The folders of the first file, from the root down.
+    pub fn folders(&self) -> impl Iterator<Item = &str> {
+        self.relative.parent().into_iter().flatten().filter_map(|folder| folder.to_str())
     }
 
     /// Whether a list or a sheet means this recording by `text`.
@@ -42,14 +50,15 @@ impl Entry {
         let text = text.replace('\\', "/");
         let is_file =
             |path: &Path| path.ends_with(&text) || path.with_extension("").ends_with(&text);
-        let fits = || {
-            Pattern::try_from(text.clone())
-                .is_ok_and(|pattern| pattern.blanks(&self.name).is_some())
-        };
-        same_name(&self.name, &text)
-            || self.files.iter().any(|file| is_file(&file.0))
-            || (text.contains('*') && fits())
+        is_named(&self.name, &text) || self.files.iter().any(|file| is_file(&file.0))
     }
+}
+
+/// Whether `text`, in which `*` stands for any part of a name, means `name`.
+pub fn is_named(name: &str, text: &str) -> bool {
+    let fits =
+        || Pattern::try_from(text.to_owned()).is_ok_and(|pattern| pattern.blanks(name).is_some());
+    same_name(name, text) || (text.contains('*') && fits())
 }
 
 /// Every file under `root` that is not hidden, from the root, in order.

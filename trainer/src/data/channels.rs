@@ -40,6 +40,13 @@ pub fn choose(recipe: &Recipe, surveys: &[Survey], notes: &mut Notes) -> Result<
 
 /// Why a column would teach the model something that no new recording shares.
 fn why_unusable(signals: &[&Signal]) -> Option<&'static str> {
+    let name = key(&signals[0].column.name);
+    if name
+        .split('_')
+        .any(|word| ["label", "labels", "class", "activity", "annotation"].contains(&word))
+    {
+        return Some("is named like a label");
+    }
     if signals.iter().all(|signal| signal.counts_up && signal.samples >= 20) {
         return Some("only counts up");
     }

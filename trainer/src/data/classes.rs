@@ -82,6 +82,13 @@ impl Classes {
                 notes.push(format!("the classes {name:?} and {other:?} look alike; merge them with labels.rename if they are one"));
             }
         }
+        if let Some(name) = names.iter().find(|name| {
+            ["0", "none", "null", "idle", "normal", "other"]
+                .iter()
+                .any(|idle| same_name(idle, name))
+        }) {
+            notes.push(format!("{name:?} counts as an action; if it means none, set labels.rename = {{ {name:?} = \"background\" }}"));
+        }
         names.insert(0, BACKGROUND.into());
         Ok(Self::new(names))
     }
@@ -162,7 +169,11 @@ fn rename(written: &str, rules: &LabelRules) -> String {
         .find(|(from, _)| same_name(from, written))
         .map_or(written, |(_, to)| to);
     let name = name.split_whitespace().collect::<Vec<_>>().join(" ").nfc().collect::<String>();
-    if same_name(&name, BACKGROUND) || same_name(&name, "") { BACKGROUND.into() } else { name }
+    if same_name(&name, BACKGROUND) || ["", "-"].contains(&name.as_str()) {
+        BACKGROUND.into()
+    } else {
+        name
+    }
 }
 
 fn special(name: &str, rules: &LabelRules) -> Option<Label> {

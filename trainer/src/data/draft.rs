@@ -32,7 +32,17 @@ pub fn draft(folder: &Path) -> Result<String> {
         return Ok(text);
     }
 
-    let rules = file_rules(&catalogue::files(&root)?);
+    let [paired, plain] =
+        [true, false].map(|pairs| catalogue::files(&root).map(|files| file_rules(&files, pairs)));
+    let (paired, plain) = (paired?, plain?);
+    // Files that each have their own labels are recordings in their own right.
+    let is_labelled = |rule: &FileRule| {
+        let surveyed = recordings::survey(&recipe, std::slice::from_ref(rule), &mut Notes::new());
+        surveyed.is_ok_and(|(entries, surveys)| {
+            surveys[0].labels.is_some() || labels::beside(&entries[0]).is_some()
+        })
+    };
+    let rules = if paired.len() > 1 && !paired.iter().all(is_labelled) { paired } else { plain };
     for rule in &rules {
         writeln!(text, "[[files]]  # files whose blanks are filled alike are one recording")?;
         writeln!(text, "pattern = {}", quote(rule.pattern.as_str()))?;
@@ -74,9 +84,9 @@ fn quote(text: &str) -> Value {
     Value::from(text)
 }
 
-/// One rule for each word, such as `imu` and `wheels`, that starts or ends the names of files which
+/// With `pairs`, one rule for each word, such as `imu` and `wheels`, that starts or ends the names of files which
 /// otherwise come in sets; or else one rule for all files.
-fn file_rules(files: &[String]) -> Vec<FileRule> {
+fn file_rules(files: &[String], pairs: bool) -> Vec<FileRule> {
     let is_table = |file: &&String| {
         [".csv", ".tsv", ".txt"].iter().any(|end| file.to_lowercase().ends_with(end))
     };
@@ -96,7 +106,7 @@ fn file_rules(files: &[String]) -> Vec<FileRule> {
     let rule = |pattern: String| {
         Some(FileRule { pattern: Pattern::try_from(pattern).ok()?, ..FileRule::default() })
     };
-    for leading in [true, false] {
+    for leading in [true, false].into_iter().filter(|_| pairs) {
         let mut kinds = BTreeMap::<&str, BTreeSet<(&str, &str)>>::new();
         for stem in &stems {
             let (folder, name) = stem.rsplit_once('/').unwrap_or(("", stem));

@@ -104,7 +104,7 @@ pub fn read(
 }
 
 /// `NAME.labels.csv` beside any of the recording's files.
-fn beside(entry: &Entry) -> Option<PathBuf> {
+pub fn beside(entry: &Entry) -> Option<PathBuf> {
     entry.files.iter().map(|(path, _)| path.with_extension("labels.csv")).find(|path| path.exists())
 }
 
@@ -134,11 +134,21 @@ impl LabelFile {
             find(sheet.columns(), names)
                 .with_context(|| format!("{}: it has no column {:?}", path.display(), names[0]))
         };
-        let ((start, unit), (end, _), (label, _)) =
+        let ((start, unit), (end, end_unit), (label, _)) =
             (column(&START)?, column(&END)?, column(&LABEL)?);
         let recording =
             rule.recording.as_ref().map_or_else(|| column(&RECORDING), |name| column(&[name]));
-        let recording = if needs_recording { Some(recording?.0) } else { None };
+        let recording = if needs_recording {
+            Some(recording?)
+        } else {
+            recording.ok().filter(|_| !rule.path.as_os_str().is_empty())
+        };
+        let recording = recording.map(|found| found.0);
+        ensure!(
+            end_unit.is_none() || end_unit == unit,
+            "{}: start and end must have the same unit",
+            path.display()
+        );
         if let (Some(stated), None) = (&sheet.columns()[start].unit, unit) {
             bail!("{}: the time unit {stated:?} is not one of s, ms, us and ns", path.display());
         }
@@ -157,7 +167,7 @@ impl LabelFile {
     }
 
     fn by_entry(&self, entries: &[Entry]) -> Result<Vec<Vec<&Row>>> {
-        let mut rows = vec![Vec::new(); entries.len()];
+        let (mut rows, mut strays) = (vec![Vec::new(); entries.len()], Vec::new());
         for alike in self.rows.chunk_by(|a, b| a.recording == b.recording) {
             let Row { recording, place, .. } = &alike[0];
             let is_meant = |entry: &Entry| match self
@@ -174,11 +184,17 @@ impl LabelFile {
                 [..]
             {
                 [index] => rows[index].extend(alike),
-                [] => bail!("{place}: there is no recording {recording:?}"),
+                [] => strays.push(&alike[0]),
                 _ => bail!("{place}: {recording:?} could be several recordings; add its folder"),
             }
         }
-        Ok(rows)
+        // A sheet may list more than is here, but then no recording can be the one that it misspelt.
+        match strays.first() {
+            Some(Row { recording, place, .. }) if rows.iter().any(Vec::is_empty) => {
+                bail!("{place}: there is no recording {recording:?}")
+            }
+            _ => Ok(rows),
+        }
     }
 
     /// The rows on the recording's clock, and whether they had to be counted from its first sample.
@@ -194,7 +210,9 @@ impl LabelFile {
             .rule
             .time_unit
             .map_or([Some(TimeUnit::S), survey.time_unit], |unit| [Some(unit), None]);
-        let mut misfit = None;
+        // A label may outlast its recording a little.
+        let (latest, mut misfit) =
+            (last.saturating_add(last.saturating_sub(first).max(10 * onset::SECOND)), None);
         for unit in units.into_iter().flatten() {
             let format = entry.files[0].1.time_format.as_deref();
             let read = rows
@@ -214,7 +232,8 @@ impl LabelFile {
                     ..i.clone()
                 };
                 let shifted: Vec<_> = intervals.iter().map(shift).collect();
-                let Some(outside) = shifted.iter().position(|i| i.start > last || i.end <= first)
+                let Some(outside) =
+                    shifted.iter().position(|i| i.start > last || i.end <= first || i.end > latest)
                 else {
                     return Ok((shifted, origin != 0));
                 };

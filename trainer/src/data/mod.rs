@@ -15,6 +15,7 @@ mod stretch;
 mod summary;
 mod survey;
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use anyhow::{Result, ensure};
@@ -25,7 +26,7 @@ use onset_io::Reading;
 use onset_io::csv::key;
 
 pub use classes::{Classes, Label};
-pub use recipe::Recipe;
+pub use recipe::{LabelRules, Recipe};
 pub use stretch::{Content, Part, Stretch};
 
 /// What the user should know about their data.
@@ -40,6 +41,8 @@ pub struct Dataset {
     /// How the files were read, unless they were arrays.
     pub reading: Option<Reading>,
     pub stretches: Vec<Stretch>,
+    /// The distinct faults of the channels, as in `speed stale`.
+    pub faults: BTreeSet<String>,
     pub notes: Notes,
 }
 
@@ -60,7 +63,14 @@ impl Dataset {
             "{origin}: only one class ({}); training needs two, or one and background",
             listed(present.iter().map(|class| class.0))
         );
-        data.divide();
+        let is_healthy = data.stretches.iter().any(|stretch| stretch.healthy.contains(&true));
+        ensure!(is_healthy, "{origin}: no frame is healthy; {}", listed(&data.faults));
+        data.stretches = split::complete(
+            std::mem::take(&mut data.stretches),
+            &data.classes,
+            recipe.split.group.is_some(),
+            &mut data.notes,
+        );
         if !recipe.labels.unseen.is_empty() {
             data.cut_out_unseen();
         }
@@ -78,19 +88,16 @@ impl Dataset {
 
     fn read(recipe: &Recipe, model: Option<&Manifest>) -> Result<Self> {
         let load = if arrays::applies(recipe) { arrays::load } else { recordings::load };
-        let data = load(recipe, model, Notes::new())?;
+        let mut data = load(recipe, model, Notes::new())?;
+        for stretch in &mut data.stretches {
+            stretch.origin = (stretch.fingerprint()?, 0);
+        }
         ensure!(
             !data.stretches.is_empty(),
             "{}: no recording is as long as one frame",
             recipe.origin.display()
         );
         Ok(data)
-    }
-
-    /// Gives every stretch a part.
-    pub fn divide(&mut self) {
-        self.stretches =
-            split::complete(std::mem::take(&mut self.stretches), &self.classes, &mut self.notes);
     }
 
     fn cut_out_unseen(&mut self) {
@@ -112,7 +119,7 @@ impl Dataset {
         let lost: Vec<_> = lost.map(|class| &self.classes.names[class]).collect();
         if !lost.is_empty() {
             self.notes.push(format!(
-                "these classes have no training frames, so the model leaves them out: {}",
+                "these classes have no healthy training frames, so the model leaves them out: {}",
                 listed(lost)
             ));
         }
@@ -129,16 +136,19 @@ impl Dataset {
         self.stretches.iter().filter(|stretch| stretch.part == Some(part)).collect()
     }
 
-    /// The frames of each class in one part, or in all.
+    /// The frames of each class in one part, or in all. Unhealthy frames are not trained on.
     pub fn class_frames(&self, part: Option<Part>) -> Vec<usize> {
         let mut frames = vec![0; self.classes.names.len()];
         for stretch in
             self.stretches.iter().filter(|stretch| part.is_none() || stretch.part == part)
         {
-            stretch
+            let counted = stretch
                 .labels
                 .iter()
-                .flat_map(|&label| self.classes.of(label))
+                .zip(&stretch.healthy)
+                .filter(|frame| *frame.1 || part != Some(Part::Train));
+            counted
+                .flat_map(|frame| self.classes.of(*frame.0))
                 .for_each(|&class| frames[class] += 1);
         }
         frames
@@ -168,9 +178,10 @@ impl Dataset {
 
 /// Whether two names are one to a person: case, spacing and a number's leading zeros aside.
 fn same_name(a: &str, b: &str) -> bool {
+    let signs = |name: &str| [name.trim().starts_with('-'), name.trim().ends_with('-')];
     match (a.trim().parse::<f64>(), b.trim().parse::<f64>()) {
         (Ok(a), Ok(b)) if a.is_finite() => a == b,
-        _ => a == b || key(a) == key(b),
+        _ => a == b || (key(a) == key(b) && signs(a) == signs(b)),
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use onset_io::{FileRule, TimeUnit};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::settings::Settings;
 
@@ -21,6 +21,9 @@ pub struct Recipe {
     pub origin: PathBuf,
     /// The data folder, from the recipe's own. `$NAME` is an environment variable.
     pub root: PathBuf,
+    /// Whether it comes from a file, and is not just a folder's defaults.
+    #[serde(skip)]
+    pub is_written: bool,
     pub fps: Option<f64>,
     /// The rate that channels are held onto.
     pub sample_rate: Option<f64>,
@@ -51,12 +54,13 @@ pub struct ChannelRule {
     pub timeout: Option<f64>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct LabelRules {
     pub column: Option<String>,
     /// Whether a recording's folder names its one class.
     pub folder: bool,
+    #[serde(skip_serializing)]
     pub sheet: Option<SheetRule>,
     pub rename: BTreeMap<String, String>,
     /// Where labels overlap, the first of these wins.
@@ -86,7 +90,7 @@ pub struct SheetRule {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SplitRules {
-    /// A blank of the file patterns, a column, or `folder`. A group is never divided.
+    /// A blank of the file patterns, a column, or `folder`. Groups are held out whole.
     pub group: Option<String>,
     /// Recordings or groups, by name; `*` stands for any text.
     #[serde(deserialize_with = "names")]
@@ -151,7 +155,7 @@ impl Recipe {
             recipe.root = ".".into();
         }
         ensure!(recipe.root.is_dir(), "its root, {}, is not a folder", recipe.root.display());
-        recipe.origin = file.into();
+        (recipe.origin, recipe.is_written) = (file.into(), true);
         Ok(recipe)
     }
 

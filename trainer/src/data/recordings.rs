@@ -1,5 +1,7 @@
 //! Reads CSV recordings into stretches, through the runtime's own reader and framer.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, bail, ensure};
 use onset::features::Features;
 use onset::framer::{Framed, Framer, Framing};
@@ -72,7 +74,7 @@ pub fn load(recipe: &Recipe, model: Option<&Manifest>, mut notes: Notes) -> Resu
         );
     } else if !unlabelled.is_empty() {
         notes.push(format!(
-            "these recordings have no labels, so they count in no score: {}",
+            "these recordings have no labels, so they count in no score (label a quiet one as background): {}",
             listed(unlabelled)
         ));
     }
@@ -86,6 +88,7 @@ pub fn load(recipe: &Recipe, model: Option<&Manifest>, mut notes: Notes) -> Resu
                 framing: *framing,
                 features: features.clone(),
                 reading: None,
+                faults: Default::default(),
                 stretches: Vec::new(),
                 notes,
             }
@@ -96,18 +99,41 @@ pub fn load(recipe: &Recipe, model: Option<&Manifest>, mut notes: Notes) -> Resu
     let read =
         entries.par_iter().zip(&intervals).zip(placed).map(|((entry, intervals), placed)| {
             let Some((group, part)) = placed else { return Ok(Vec::new()) };
-            let label = |frames| labelled(frames, &data, recipe, intervals.as_deref());
-            let stretches = frames(entry, &data.channels, data.framing)?.into_iter().map(label);
-            Ok(stretches
-                .map(|stretch| Stretch {
-                    recording: entry.relative.display().to_string(),
-                    group: group.clone(),
-                    part,
-                    ..stretch
-                })
-                .collect())
+            let stretch = |mut frames: Frames| {
+                let (faults, recording) =
+                    (std::mem::take(&mut frames.faults), entry.relative.display().to_string());
+                (
+                    Stretch {
+                        recording,
+                        group: group.clone(),
+                        part,
+                        ..labelled(frames, &data, recipe, intervals.as_deref())
+                    },
+                    faults,
+                )
+            };
+            Ok(frames(entry, &data.channels, data.framing)?.into_iter().map(stretch).collect())
         });
-    data.stretches = in_order(read)?.concat();
+    for (stretch, faults) in in_order(read)?.into_iter().flatten() {
+        data.stretches.push(stretch);
+        data.faults.extend(faults);
+    }
+    let is_unknown = |name: &&String| {
+        model.is_some() && data.classes.label(name, &recipe.labels) == Label::UNSEEN
+    };
+    let unknown: BTreeSet<_> = intervals
+        .iter()
+        .flatten()
+        .flatten()
+        .map(|interval| &interval.name)
+        .filter(is_unknown)
+        .collect();
+    if !unknown.is_empty() {
+        data.notes.push(format!(
+            "the model lacks these classes, so they count as unseen: {}",
+            listed(unknown)
+        ));
+    }
     data.reading = Some(Reading { files: rules });
     Ok(data)
 }
@@ -129,6 +155,7 @@ fn describe(
         },
         channels,
         reading: None,
+        faults: Default::default(),
         stretches: Vec::new(),
         notes,
     })
@@ -140,22 +167,27 @@ struct Frames {
     last_samples: Vec<Time>,
     healthy: Vec<bool>,
     values: Vec<f32>,
+    faults: BTreeSet<String>,
 }
 
 /// The recording's frames, divided wherever the history starts afresh.
 fn frames(entry: &Entry, channels: &[Channel], framing: Framing) -> Result<Vec<Frames>> {
     let mut runs: Vec<Frames> = Vec::new();
-    let mut keep = |framed: Framed| {
-        let Framed::Frame(frame) = framed else { return };
-        if frame.fresh {
-            runs.push(Frames::default());
-        }
-        let run = runs.last_mut().expect("the first frame is fresh");
-        run.times.push(frame.time);
-        run.last_samples.push(frame.last_sample);
-        run.healthy.push(frame.health.is_ok());
-        run.values.extend(&frame.samples);
-    };
+    let mut keep =
+        |framed: Framed| {
+            let Framed::Frame(frame) = framed else { return };
+            if frame.fresh {
+                runs.push(Frames::default());
+            }
+            let run = runs.last_mut().expect("the first frame is fresh");
+            run.times.push(frame.time);
+            run.last_samples.push(frame.last_sample);
+            run.healthy.push(frame.health.is_ok());
+            run.faults.extend(frame.health.faults().iter().map(|(channel, fault)| {
+                format!("{} {fault}", channels[usize::from(*channel)].name)
+            }));
+            run.values.extend(&frame.samples);
+        };
     let mut framer = Framer::new(framing, channels);
     Recording::new(entry.open()?, channels)?.drain(|input| framer.push(input, &mut keep))?;
     framer.finish(EndReason::EndOfInput, &mut keep);
@@ -186,6 +218,7 @@ fn labelled(
     Stretch {
         recording: String::new(),
         group: String::new(),
+        origin: Default::default(),
         part: None,
         labels: paint(&frames.last_samples),
         times: frames.times,

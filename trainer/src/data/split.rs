@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
+use onset_io::csv::key;
 use sha2::{Digest, Sha256};
 
-use super::catalogue::Entry;
+use super::Notes;
+use super::catalogue::{Entry, is_named};
 use super::classes::Classes;
 use super::recipe::SplitRules;
 use super::stretch::{Part, Stretch};
 use super::survey::Survey;
-use super::{Notes, same_name};
 
 /// The share of labelled frames that each held-out part aims for, and the most it takes in order to
 /// hold every class.
@@ -18,19 +19,35 @@ const SHARE: f64 = 0.15;
 const MOST: f64 = 0.25;
 /// The share of each class's frames that stays in training.
 const KEPT: f64 = 0.5;
-/// With fewer groups than this, stretches of time are held out.
+/// With fewer recordings than this, stretches of time are held out.
 const FEW: usize = 5;
 
-/// The part whose list names something that `is_meant`.
-pub fn listed_part(rules: &SplitRules, is_meant: impl Fn(&str) -> bool) -> Option<Part> {
+/// For each of `count` recordings, `None` if the recipe lists what to train on and leaves it out. Else
+/// the part whose list names it, or the one that it has `otherwise`.
+pub fn stated(
+    rules: &SplitRules,
+    count: usize,
+    is_meant: impl Fn(usize, &str) -> bool,
+    otherwise: impl Fn(usize) -> Option<Part>,
+) -> Result<Vec<Option<Option<Part>>>> {
     let lists = [
         (Part::Test, &rules.test),
         (Part::Validation, &rules.validation),
         (Part::Train, &rules.train),
     ];
-    let (part, _) =
-        lists.into_iter().find(|(_, list)| list.iter().flatten().any(|name| is_meant(name)))?;
-    Some(part)
+    for name in lists.iter().flat_map(|list| list.1).flatten() {
+        ensure!(
+            (0..count).any(|index| is_meant(index, name)),
+            "the split names {name:?}, which is not in the data"
+        );
+    }
+    let part = |index| {
+        let listed =
+            lists.iter().find(|(_, list)| list.iter().flatten().any(|name| is_meant(index, name)));
+        let part = listed.map(|list| list.0).or_else(|| otherwise(index));
+        (part.is_some() || rules.train.is_none()).then_some(part)
+    };
+    Ok((0..count).map(part).collect())
 }
 
 /// A recording's group, and its part if the recipe or its folder states one.
@@ -51,33 +68,24 @@ pub fn place(
     };
     let groups = entries.iter().zip(surveys).map(group).collect::<Result<Vec<String>>>()?;
     let is_meant = |index: usize, name: &str| match rules.group {
-        Some(_) => same_name(&groups[index], name),
+        Some(_) => is_named(&groups[index], name),
         None => entries[index].is_called(name),
     };
-    for name in [&rules.train, &rules.validation, &rules.test].into_iter().flatten().flatten() {
-        ensure!(
-            (0..entries.len()).any(|index| is_meant(index, name)),
-            "the split names {name:?}, which is not in the data"
-        );
-    }
-    let place = |index: usize| {
-        let mut folders = entries[index].relative.parent().into_iter().flatten();
-        let by_folder =
-            folders.find_map(|folder| match folder.to_string_lossy().to_lowercase().as_str() {
-                "train" | "training" => Some(Part::Train),
-                "validation" | "val" | "valid" => Some(Part::Validation),
-                "test" | "testing" => Some(Part::Test),
-                _ => None,
-            });
-        let part = listed_part(rules, |name| is_meant(index, name)).or(by_folder);
-        (part.is_some() || rules.train.is_none()).then(|| (groups[index].clone(), part))
-    };
-    Ok((0..entries.len()).map(place).collect())
+    let parts = stated(rules, entries.len(), is_meant, |index| {
+        entries[index].folders().find_map(Part::of_folder)
+    })?;
+    let spelling = |group: &String| if rules.group.is_some() { key(group) } else { group.clone() };
+    Ok(groups.iter().zip(parts).map(|(group, part)| Some((spelling(group), part?))).collect())
 }
 
 /// Gives every stretch a part. Validation is taken from training if none is stated, and so is a
 /// test part if no part at all is.
-pub fn complete(stretches: Vec<Stretch>, classes: &Classes, notes: &mut Notes) -> Vec<Stretch> {
+pub fn complete(
+    stretches: Vec<Stretch>,
+    classes: &Classes,
+    grouped: bool,
+    notes: &mut Notes,
+) -> Vec<Stretch> {
     let has = |part| stretches.iter().any(|stretch| stretch.part == part);
     let wanted: &[Part] = match () {
         () if has(Some(Part::Validation)) => &[],
@@ -102,13 +110,17 @@ pub fn complete(stretches: Vec<Stretch>, classes: &Classes, notes: &mut Notes) -
     let present =
         (0..classes.names.len()).filter(|&class| counts.iter().any(|counts| counts[class] > 0));
     if wanted.is_empty()
-        || (counts.len() >= FEW && 2 * present.clone().filter(validated).count() > present.count())
+        || (counts.len() >= if grouped { wanted.len() + 1 } else { FEW }
+            && 2 * present.clone().filter(validated).count() > present.count())
     {
         let parts: BTreeMap<String, Part> =
             groups.keys().map(|group| group.to_string()).zip(parts).collect();
         pool.iter_mut().for_each(|stretch| stretch.part = Some(parts[&stretch.group]));
     } else {
-        notes.push("too few recordings to hold whole ones out, so stretches of time are; scores will flatter".into());
+        notes.push(format!(
+            "too few {} to hold whole ones out, so stretches of time are; scores will flatter",
+            if grouped { "groups" } else { "recordings" }
+        ));
         pool = by_time(&pool, classes, wanted);
     }
     pool.append(&mut fixed);
@@ -164,12 +176,14 @@ fn choose(order: &[impl Ord], counts: &[Vec<usize>], wanted: &[Part]) -> Vec<Par
         counts.iter().sum::<usize>() as f64 / totals.iter().sum::<usize>() as f64
     };
     let (mut parts, mut training) = (vec![Part::Train; counts.len()], totals.clone());
+    // Three equal groups must be able to make three parts.
+    let kept = if counts.len() < FEW { 0.25 } else { KEPT };
     for &part in wanted {
         let mut held = vec![0; classes];
         loop {
             let can_go = |&unit: &usize| {
                 let stays = |class: usize| {
-                    (training[class] - counts[unit][class]) as f64 >= KEPT * totals[class] as f64
+                    (training[class] - counts[unit][class]) as f64 >= kept * totals[class] as f64
                 };
                 parts[unit] == Part::Train && share(&counts[unit]) > 0.0 && (0..classes).all(stays)
             };

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use anyhow::Result;
 use onset::Time;
 use onset::features::Extractor;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::classes::Label;
 use super::npy::Array;
 
 /// What a stretch is used for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Part {
     Train,
@@ -23,6 +23,16 @@ pub enum Part {
 
 impl Part {
     pub const ALL: [Self; 3] = [Self::Train, Self::Validation, Self::Test];
+
+    /// The part that a folder's name stands for.
+    pub fn of_folder(name: &str) -> Option<Self> {
+        match name.to_lowercase().as_str() {
+            "train" | "training" => Some(Self::Train),
+            "validation" | "val" | "valid" => Some(Self::Validation),
+            "test" | "testing" => Some(Self::Test),
+            _ => None,
+        }
+    }
 
     pub fn name(self) -> &'static str {
         ["train", "validation", "test"][self as usize]
@@ -43,6 +53,8 @@ pub struct Stretch {
     pub recording: String,
     /// Stretches of one group are held out together.
     pub group: String,
+    /// The fingerprint of the stretch as it was read, and where in that this one begins.
+    pub origin: (String, usize),
     /// Its part, once that is decided.
     pub part: Option<Part>,
     /// Each frame's end, label and health.
@@ -57,6 +69,10 @@ pub struct Stretch {
 impl Stretch {
     pub fn len(&self) -> usize {
         self.times.len()
+    }
+
+    pub fn has_labels(&self) -> bool {
+        self.labels.iter().any(|&label| label != Label::IGNORED)
     }
 
     pub fn slice(&self, frames: Range<usize>) -> Self {
@@ -75,6 +91,7 @@ impl Stretch {
         Self {
             recording: self.recording.clone(),
             group: self.group.clone(),
+            origin: (self.origin.0.clone(), self.origin.1 + frames.start),
             part: self.part,
             times: self.times[frames.clone()].into(),
             labels: self.labels[frames.clone()].into(),

@@ -79,7 +79,8 @@ impl Dataset {
             0 => writeln!(f, "Gaps and bad values: none"),
             _ => writeln!(
                 f,
-                "Gaps and bad values: {gaps}, over {frames} frames that are not trained on, in {}",
+                "Gaps and bad values: {gaps} ({}), over {frames} frames that are not trained on, in {}",
+                listed(&self.faults),
                 listed(recordings)
             ),
         }

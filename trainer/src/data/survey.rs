@@ -114,27 +114,40 @@ impl Survey {
                 }
                 // The label of a row that is cut off may be part of a name.
                 if let Some(name) = label.map(|at| sheet.text(at)).transpose()?
-                    && runs.last().is_none_or(|run| run.name != name && !(sheet.is_at_end() && run.name.starts_with(name)))
+                    && runs.last().is_none_or(|run| {
+                        run.name != name && !(sheet.is_at_end() && run.name.starts_with(name))
+                    })
                 {
                     // A row's label holds until the next row's.
                     runs.last_mut().into_iter().for_each(|run| run.end = time);
                     runs.push(Interval { start: time, end: Time::MAX, name: name.into() });
                 }
-                if let (Some(at), None) = (group, &self.group) {
-                    self.group = Some(sheet.text(at)?.into());
+                if let Some((at, name)) =
+                    group.map(|at| sheet.text(at).map(|name| (at, name))).transpose()?
+                    && !name.is_empty()
+                    && self.group.get_or_insert_with(|| name.into()) != name
+                {
+                    return Err(sheet
+                        .error_in(at, "the group changes within the file; split the file here"));
                 }
                 Ok(next)
             };
             match read_row() {
                 Ok(Next::End) => break,
                 Ok(_) => {}
-                Err(error) if error.is_of_one_row() && table.may_be_cut_off() => self.warnings.push(format!("left out a last row: {error}")),
+                Err(error) if error.is_of_one_row() && table.may_be_cut_off() => {
+                    self.warnings.push(format!("left out a last row: {error}"))
+                }
                 Err(error) => return Err(error.into()),
             }
         }
         self.restarts |= table.has_restarted();
-        if label.is_some() && self.labels.is_none() {
-            self.labels = Some(runs);
+        let names = |runs: &[Interval]| {
+            runs.iter().map(|run| run.name.clone()).collect::<std::collections::BTreeSet<_>>()
+        };
+        if label.is_some() && names(self.labels.get_or_insert_with(|| runs.clone())) != names(&runs)
+        {
+            bail!("{}: its labels differ from those of the recording's other file", table.name());
         }
         self.time_unit = self.time_unit.or(table.time_unit());
         self.signals.extend(signals.into_iter().map(|(_, signal)| signal));

@@ -9,7 +9,7 @@ mod teacher;
 #[cfg(test)]
 mod tests;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use candle_core::Tensor;
 use onset::{Shape, Weights};
 
@@ -51,6 +51,7 @@ impl<'a> Plan<'a> {
 
     pub fn new(data: &'a Dataset, settings: &'a Settings, workshop: &'a Workshop) -> Result<Self> {
         let sampler = Sampler::new(data, Standard::fit(data)?, settings.augment, settings.history);
+        ensure!(sampler.labelled().frame_count() > 0, "no training frame has a label");
         let teacher = settings.teacher_steps(sampler.labelled().frame_count());
         let student = if settings.paper_student { teacher } else { teacher + teacher / 2 };
         let steps = Steps { teacher, mask: teacher.div_ceil(8), student, sentinel: 3 * teacher };

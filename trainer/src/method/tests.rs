@@ -26,6 +26,7 @@ fn data() -> Dataset {
     let stretch = Stretch {
         recording: "noise".into(),
         group: "noise".into(),
+        origin: Default::default(),
         part: Some(Part::Train),
         times: (1..=frames as i64).collect(),
         labels: labels.iter().copied().skip(slots - 1).step_by(slots).collect(),
@@ -39,6 +40,7 @@ fn data() -> Dataset {
         framing: onset::framer::Framing { period: onset::SECOND / 5, lateness: 0, slots },
         features: Features::Statistics { scales: vec![1.0; 3], triples: vec![[0, 1, 2]] },
         reading: None,
+        faults: Default::default(),
         stretches: vec![stretch],
         notes: Vec::new(),
     }

@@ -120,10 +120,12 @@ impl Driver {
 
     fn stop(&mut self) {
         self.reach(0.0);
-        let (held, parked) = (self.between(1.0, 10.0), self.between(-30.0, 30.0));
-        let pressure = self.between(1.0, 3.0);
-        self.during(held, BACKGROUND, |_, _| (-pressure, 0.0));
-        self.during(parked, BACKGROUND, |_, _| (0.0, 0.0));
+        let (held, parked) = (self.between(1.0, 5.5).powi(2), self.between(-20.0, 40.0));
+        // The wheel stays wherever it was left.
+        let (pressure, wheel) = (self.between(0.5, 5.0), 0.2 * self.between(-1.0, 1.0).powi(3));
+        self.during(held, BACKGROUND, |_, _| (-pressure, wheel));
+        self.during(parked, BACKGROUND, |_, _| (0.0, wheel));
+        self.during(1.0, BACKGROUND, |share, _| (0.0, wheel * (1.0 - share)));
     }
 
     fn signal(&mut self, side: f64) {

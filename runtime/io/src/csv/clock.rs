@@ -10,7 +10,8 @@ use crate::error::quoted;
 use crate::{Error, FileRule, Result, TimeUnit};
 
 /// Usual names of a time column, the likeliest first. Each may end in a unit, as in `time_ms`.
-const NAMES: [&str; 7] = ["timestamp", "time_stamp", "time", "stamp", "datetime", "date_time", "elapsed"];
+const NAMES: [&str; 7] =
+    ["timestamp", "time_stamp", "time", "stamp", "datetime", "date_time", "elapsed"];
 /// Names that are as often something else, such as a temperature.
 const LAST_RESORTS: [&str; 2] = ["t", "date"];
 
@@ -30,9 +31,12 @@ pub(super) fn find_column(
     };
     let stated =
         rule.time.as_ref().and_then(|name| columns.iter().position(|column| column.is(name)));
-    let among = |names: &[&str]| names.iter().find_map(|name| keys.iter().position(|key| stem_is(key, name)));
+    let among = |names: &[&str]| {
+        names.iter().find_map(|name| keys.iter().position(|key| stem_is(key, name)))
+    };
     let unit_alone = || keys.iter().position(|key| key.len() > 2 && TimeUnit::named(key).is_some());
-    let column = stated.or_else(|| among(&NAMES)).or_else(unit_alone).or_else(|| among(&LAST_RESORTS))?;
+    let column =
+        stated.or_else(|| among(&NAMES)).or_else(unit_alone).or_else(|| among(&LAST_RESORTS))?;
     Some((column, suffix(&keys[column])))
 }
 
@@ -73,10 +77,18 @@ impl Clock {
             ))
         })?;
         let format = rule.time_format.clone();
-        let times: Vec<Time> = sheet.sample(column).filter_map(|cell| parse_time(cell.as_bytes(), unit, format.as_deref()).ok()).collect();
+        let times: Vec<Time> = sheet
+            .sample(column)
+            .filter_map(|cell| parse_time(cell.as_bytes(), unit, format.as_deref()).ok())
+            .collect();
         let repeats = times.windows(2).filter(|pair| pair[0] == pair[1]).count();
-        if times.len() >= 20 && 2 * repeats > times.len() && times.iter().all(|time| time % SECOND == 0) {
-            return Err(fail(format!("{name:?} has only whole seconds, which many rows share; add their fractions, or state a rate in the recipe")));
+        if times.len() >= 20
+            && 2 * repeats > times.len()
+            && times.iter().all(|time| time % SECOND == 0)
+        {
+            return Err(fail(format!(
+                "{name:?} has only whole seconds, which many rows share; add their fractions, or state a rate in the recipe"
+            )));
         }
         Ok(Self::Column { column, unit, format })
     }

@@ -35,5 +35,11 @@ impl Column {
 /// The form in which names are compared: `Yaw Rate`, `yaw-rate` and `yaw_rate` are one name.
 pub fn key(name: &str) -> String {
     let words = name.split(|c: char| c.is_whitespace() || c == '_' || c == '-');
-    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_").nfc().collect::<String>().to_lowercase()
+    words
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<_>>()
+        .join("_")
+        .nfc()
+        .collect::<String>()
+        .to_lowercase()
 }

@@ -53,8 +53,13 @@ impl Layout {
         let (mut columns, header, mut skip) = (columns(&rows[at]), rows.pop()?, at + 1);
         let bare = |cell: &String| cell.trim_matches(['(', ')', '[', ']']).to_owned();
         let is_units = |row: &Vec<String>| {
-            let is_unit = |cell: &String| TimeUnit::named(&bare(cell)).is_some() || cell == "-" || cell.starts_with(['(', '[']);
-            let is_data = |cell: &String| is_number(cell) || cell.starts_with(|c: char| c.is_ascii_digit());
+            let is_unit = |cell: &String| {
+                TimeUnit::named(&bare(cell)).is_some()
+                    || cell == "-"
+                    || cell.starts_with(['(', '['])
+            };
+            let is_data =
+                |cell: &String| is_number(cell) || cell.starts_with(|c: char| c.is_ascii_digit());
             row.iter().any(is_unit) && !row.iter().any(is_data) && width(row) > 1
         };
         if sample.first().is_some_and(is_units) {
@@ -64,7 +69,9 @@ impl Layout {
             }
             skip += 1;
         }
-        sample.retain(|row| width(row) > 0 && *row != header && !is_comment(row.iter().map(String::as_bytes)));
+        sample.retain(|row| {
+            width(row) > 0 && *row != header && !is_comment(row.iter().map(String::as_bytes))
+        });
         Some(Self { delimiter, columns, header, skip, sample })
     }
 

@@ -44,7 +44,10 @@ impl Decimal {
     }
 
     fn unusual(&mut self, cell: &[u8]) -> Result<Option<f64>, String> {
-        if let Some(magnitude) = cell.strip_prefix("−".as_bytes()).filter(|rest| rest.first().is_some_and(u8::is_ascii_digit)) {
+        if let Some(magnitude) = cell
+            .strip_prefix("−".as_bytes())
+            .filter(|rest| rest.first().is_some_and(u8::is_ascii_digit))
+        {
             return Ok(self.number(magnitude)?.map(|value| -value));
         }
         if let Some(value) = parse_with_comma(cell) {

@@ -93,8 +93,17 @@ impl Rows {
     /// The most delimiters that a cell of this row holds after a line break.
     #[inline]
     pub fn swallowed(&self, delimiter: u8) -> usize {
-        let after_break = |cell: &[u8]| cell.iter().skip_while(|&&byte| byte != b'\n').filter(|&&byte| byte == delimiter).count();
-        if self.line > self.previous_line + 1 { self.cells().map(after_break).max().unwrap_or(0) } else { 0 }
+        let after_break = |cell: &[u8]| {
+            cell.iter()
+                .skip_while(|&&byte| byte != b'\n')
+                .filter(|&&byte| byte == delimiter)
+                .count()
+        };
+        if self.line > self.previous_line + 1 {
+            self.cells().map(after_break).max().unwrap_or(0)
+        } else {
+            0
+        }
     }
 
     pub fn len(&self) -> usize {

@@ -95,8 +95,14 @@ impl Sheet {
                 Next::End => return Ok(Next::End),
                 Next::Pending => {}
                 Next::Row if self.layout.skip > 0 => self.layout.skip -= 1,
-                Next::Row if self.rows.swallowed(self.layout.delimiter) >= self.columns().len().max(2) - 1 => {
-                    return Err(Error::new(self.place(), "a quote is not closed, so it takes in the rows up to here"));
+                Next::Row
+                    if self.rows.swallowed(self.layout.delimiter)
+                        >= self.columns().len().max(2) - 1 =>
+                {
+                    return Err(Error::new(
+                        self.place(),
+                        "a quote is not closed, so it takes in the rows up to here",
+                    ));
                 }
                 Next::Row if self.is_filler() => {}
                 Next::Row => return self.check_width().map(|()| Next::Row),

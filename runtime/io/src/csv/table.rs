@@ -47,8 +47,18 @@ impl Table {
         let sheet = Sheet::open(stream, header)?;
         let clock = Clock::of(&sheet, rule)?;
         let prefix = rule.prefix.clone();
-        let mut table =
-            Self { sheet, clock, prefix, needed: 0, time: 0, rows: 0, backwardness: 0, repeats: 0, restarts: 0, days: 0 };
+        let mut table = Self {
+            sheet,
+            clock,
+            prefix,
+            needed: 0,
+            time: 0,
+            rows: 0,
+            backwardness: 0,
+            repeats: 0,
+            restarts: 0,
+            days: 0,
+        };
         table.needed = table.time_column().map_or(0, |column| column + 1);
         Ok(table)
     }
@@ -126,16 +136,22 @@ impl Table {
         match self.sheet.advance(may_wait)? {
             Next::Row if self.sheet.width() < self.needed => return Err(self.sheet.wrong_width()),
             Next::Row => {}
-            Next::End if self.rows == 0 => return Err(Error::new(self.name(), "the file has no rows of data")),
+            Next::End if self.rows == 0 => {
+                return Err(Error::new(self.name(), "the file has no rows of data"));
+            }
             other => return Ok(other),
         }
         let mut time = match &self.clock {
             Clock::Rate(rate) => nanoseconds(self.rows as f64 / rate),
-            Clock::Column { column, unit, format } => parse_time(self.sheet.cell(*column), *unit, format.as_deref())
-                .map_err(|cause| self.sheet.error_in(*column, cause))?,
+            Clock::Column { column, unit, format } => {
+                parse_time(self.sheet.cell(*column), *unit, format.as_deref())
+                    .map_err(|cause| self.sheet.error_in(*column, cause))?
+            }
         };
         // A time of day goes on past midnight.
-        if (0..HOUR).contains(&time) && (self.days + 23 * HOUR..self.days + 24 * HOUR).contains(&self.time) {
+        if (0..HOUR).contains(&time)
+            && (self.days + 23 * HOUR..self.days + 24 * HOUR).contains(&self.time)
+        {
             self.days += 24 * HOUR;
         }
         time = time.saturating_add(self.days);
@@ -144,7 +160,10 @@ impl Table {
             self.restarts += u64::from(time < self.time.saturating_sub(SECOND));
             self.backwardness = (self.backwardness + self.time.cmp(&time) as i64).max(0);
             if self.backwardness >= UNSORTED {
-                return Err(Error::new(self.sheet.place(), "time runs backwards; sort the rows by time"));
+                return Err(Error::new(
+                    self.sheet.place(),
+                    "time runs backwards; sort the rows by time",
+                ));
             }
         }
         (self.time, self.rows) = (time, self.rows + 1);
