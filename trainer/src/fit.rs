@@ -81,7 +81,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     settings.false_alarms_per_hour =
         arguments.false_alarms_per_hour.or(settings.false_alarms_per_hour);
     if arguments.preset.is_some() {
-        settings = settings.as_in_the_paper();
+        settings = settings.with_paper_recipe();
     }
     settings.validate()?;
     if let Some(out) = &arguments.out {

@@ -91,7 +91,7 @@ impl Default for Settings {
 
 impl Settings {
     /// These settings with the paper's recipe, to the letter, in place of the defaults.
-    pub fn as_in_the_paper(self) -> Self {
+    pub fn with_paper_recipe(self) -> Self {
         let optimiser =
             Optimiser { adam_rate: 1e-4, muon_rate: 0.0, weight_decay: 5e-5, scheduled: false };
         Self {

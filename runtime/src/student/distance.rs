@@ -5,7 +5,7 @@
 //! 2. Each is standardised for the classes that the frame is likely to be, and a table turns it into
 //!    a *surprise*: −ln of the share of validation frames that were further. It is bounded, so a
 //!    manoeuvre far stronger than any in training keeps some evidence.
-//! 3. The distance d is the largest of three weighted sums of the surprises and of the fault logit
+//! 3. The distance d is the larger of a weighted sum of the surprises and a line in the fault logit
 //!    itself, which is not bounded. Then ln n = 9 − d.
 
 use fearless_simd::{f32x16, prelude::*};
@@ -28,7 +28,7 @@ pub const FAULT: usize = 1;
 /// The most densities, so that all terms and the fault logit fit one vector.
 pub(super) const MAX_DENSITIES: usize = LANES - FAULT - 2;
 /// The weighted sums of which the distance is the largest.
-pub const SUMS: usize = 3;
+pub const SUMS: usize = 2;
 /// The straight pieces of each term's table.
 pub const PIECES: usize = 16;
 /// What each piece adds to the surprise.

@@ -54,7 +54,7 @@ impl Study {
         };
         match self {
             Study::Recipe => vec![
-                with(&"paper", &|v| v.settings = base.clone().as_in_the_paper()),
+                with(&"paper", &|v| v.settings = base.clone().with_paper_recipe()),
                 with(&"paper's losses", &|v| {
                     (v.settings.paper_losses, v.settings.distillation_weight) = (true, 6.0)
                 }),

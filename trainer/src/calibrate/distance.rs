@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use anyhow::{Result, ensure};
 use faer::Mat;
 use onset::features::{Features, STATISTICS};
-use onset::student::distance::{FAULT, PIECES, SUMS, SURPRISE};
+use onset::student::distance::{FAULT, LOG_COUNT, PIECES, SUMS, SURPRISE};
 use onset::student::{Density, Source, Student};
 use onset::{Evidence, Manifest, Weights};
 
@@ -20,14 +20,13 @@ const POINTS: usize = 12_000;
 const SHARES: [f64; 6] = [0.25, 0.5, 1.0, 1.0, 1.0, 0.5];
 /// The term that is standardised by class: the mixture, whose scale differs most between them.
 const BY_CLASS: usize = FAULT + 1;
-/// The distance near which frames become abnormal. The median frame's is zero.
+/// The distance at which frames become abnormal. The median frame's is zero.
 const EDGE: f64 = 2.5;
-/// The shares of validation frames that lie beyond it as novel, and as faulty.
-const NOVEL: f64 = 0.003;
-const FAULTY: f64 = 0.01;
-/// The distance that each unit of the fault's surprise adds, and each unit of its logit.
-const SURPRISE_SLOPE: f64 = 2.0;
-const LOGIT_SLOPE: f64 = 1.25;
+/// The edge of novelty is this many times as far from validation's median as its 99.7th percentile.
+/// New people and vehicles lie further out than a few validation recordings suggest.
+const MARGIN: f64 = 1.35;
+/// The distance that each unit of the fault logit adds.
+const FAULT_SLOPE: f64 = 1.25;
 
 /// Fits each density to the recent means of its source, as the engine computes them.
 pub fn fit_densities(
@@ -155,14 +154,15 @@ fn by_class(rows: &[Row], value: impl Fn(&Row) -> f64) -> Vec<f64> {
     sums.iter().map(|[sum, weight]| sum / weight).collect()
 }
 
-/// Sets the `distance` tensors, which turn the terms into one distance.
+/// Sets the `distance` tensors, which turn the terms into one distance. Returns the epistemic
+/// uncertainty above which a frame is abnormal.
 pub fn join(
     data: &Dataset,
     training: &[&Stretch],
     validation: &[&Stretch],
     manifest: &Manifest,
     weights: &mut Weights,
-) -> Result<()> {
+) -> Result<f64> {
     let (student, classes, terms) =
         (engine(manifest, weights)?, manifest.classes.len(), SHARES.len());
     let (training, validation) =
@@ -193,20 +193,18 @@ pub fn join(
         knots.push(table);
     }
 
-    // Three lines, each through a point on the edge. The sum of all surprises ranks most frames.
     let median = quantile(sums.clone(), 0.5);
-    let slope = EDGE / (quantile(sums, 1.0 - NOVEL) - median).max(1.0);
-    let mut lines = [vec![0.0; terms + 1], vec![0.0; terms + 1], vec![0.0; terms + 1]];
-    lines[0][..terms].copy_from_slice(&SHARES.map(|share| slope * share));
-    // The fault's surprise rises steeply enough to disturb that ranking only near the edge.
-    lines[1][FAULT] = SURPRISE_SLOPE;
-    // A sentinel that is sure, beyond anything in validation, takes the evidence away.
-    lines[2][terms] = LOGIT_SLOPE;
-    let sure =
-        quantile(validation.iter().map(|row| row.terms[FAULT]).collect(), 1.0 - NOVEL).max(0.0);
-    let offsets = [-slope * median, EDGE + SURPRISE_SLOPE * FAULTY.ln(), EDGE - LOGIT_SLOPE * sure];
+    let slope = EDGE / (MARGIN * (quantile(sums, 0.997) - median).max(4.0));
+    // The sentinel's edge is where a fault is likelier than not, unless sound frames often get there.
+    let fault_edge =
+        quantile(validation.iter().map(|row| row.terms[FAULT]).collect(), 0.995).max(0.0);
+    let lines = [
+        [&SHARES.map(|share| slope * share)[..], &[0.0]].concat(),
+        [vec![0.0; terms], vec![FAULT_SLOPE]].concat(),
+    ];
     // More classes need more evidence to outweigh the prior.
-    let offsets = offsets.map(|offset| offset - (classes as f64 / 12.0).ln().max(0.0));
+    let more = (classes as f64 / 12.0).ln().max(0.0);
+    let offsets = [-slope * median - more, EDGE - FAULT_SLOPE * fault_edge - more];
 
     let mut store = |name: &str, shape: &[usize], values: Vec<f64>| {
         weights.insert(
@@ -224,5 +222,6 @@ pub fn join(
     );
     store("sum.weight", &[SUMS, terms + 1], lines.concat());
     store("sum.bias", &[SUMS], offsets.into());
-    Ok(())
+    // Each class but one adds between 0.42/n, if it has no evidence, and 0.5/n.
+    Ok(0.45 * (classes - 1) as f64 / (f64::from(LOG_COUNT) + more - EDGE).exp())
 }

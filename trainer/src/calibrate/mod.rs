@@ -7,16 +7,17 @@ mod distance;
 mod thresholds;
 
 use anyhow::Result;
+use onset::features::Features;
 use onset::{Manifest, Precision, Shape, Thresholds, Weights};
 
-use crate::batch::augment::drop_optional;
+use crate::batch::augment::{drop_optional, vary};
 use crate::data::{Content, Dataset, Part, Stretch};
 use crate::metrics::Evaluation;
 use crate::random::generator;
 use crate::scores::{engine, on_engine, replay};
 
-/// The share of validation frames that are flagged as abnormal.
-const FLAGGED: f64 = 0.012;
+/// Varied copies of the validation part that event thresholds are also fitted on.
+const COPIES: usize = 3;
 /// A model of more parameters is bound by memory, so int8 is tried, and kept if it costs at most
 /// this much mAP.
 const LARGE: usize = 250_000;
@@ -76,19 +77,31 @@ pub fn calibrate(
     let usual_training: Vec<_> = training.iter().copied().chain(&thinned_training).collect();
     let usual_validation: Vec<_> = validation.iter().copied().chain(&thinned_validation).collect();
     distance::fit_densities(data, &usual_training, manifest, weights)?;
-    distance::join(data, &usual_training, &usual_validation, manifest, weights)?;
+    let abnormal = distance::join(data, &usual_training, &usual_validation, manifest, weights)?;
 
-    let scores = on_engine(data, &usual_validation, &engine(manifest, weights)?)?;
-    let healthy = scores.iter().flat_map(|scores| {
-        (0..scores.stretch.len())
-            .filter(|&f| scores.stretch.healthy[f])
-            .map(|f| scores.epistemic(f))
-    });
-    let abnormal = quantile(healthy.collect(), 1.0 - FLAGGED);
+    // Thresholds that just suit a few recordings miss actions in others. A budget, though, is a
+    // statement about real data.
+    let varied = if budget.is_none() { varied(data, &validation) } else { Vec::new() };
+    let scores = on_engine(
+        data,
+        &validation.iter().copied().chain(&varied).collect::<Vec<_>>(),
+        &engine(manifest, weights)?,
+    )?;
     let is_kept;
-    (manifest.thresholds, is_kept) =
-        thresholds::fit(data, &scores[..validation.len()], budget, abnormal);
+    (manifest.thresholds, is_kept) = thresholds::fit(data, &scores, budget, abnormal);
     Ok(is_kept)
+}
+
+/// Copies of `stretches` with their signals varied as in training.
+fn varied(data: &Dataset, stretches: &[&Stretch]) -> Vec<Stretch> {
+    let Features::Statistics { scales, triples } = &data.features else { return Vec::new() };
+    let mut copies: Vec<Stretch> = stretches.repeat(COPIES).into_iter().cloned().collect();
+    for (at, copy) in copies.iter_mut().enumerate() {
+        if let Content::Samples { values, .. } = &mut copy.content {
+            vary(values, scales, triples, 1.0, &mut generator(0, "varied", at));
+        }
+    }
+    copies
 }
 
 /// Copies of `stretches` that lack some optional channels, if there are any.

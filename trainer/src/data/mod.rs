@@ -5,6 +5,8 @@ mod catalogue;
 mod channels;
 mod classes;
 pub mod draft;
+#[cfg(test)]
+pub mod example;
 mod labels;
 mod npy;
 mod ranges;

@@ -9,6 +9,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use npyz::{DType, NpyHeader, Order};
 
+/// Turns a file's bytes into floats.
+type Convert = fn(&[u8]) -> Vec<f32>;
+
 #[derive(Clone, Debug)]
 pub struct Array {
     pub path: PathBuf,
@@ -16,7 +19,7 @@ pub struct Array {
     pub columns: usize,
     start: u64,
     item: usize,
-    convert: fn(&[u8]) -> Vec<f32>,
+    convert: Convert,
 }
 
 fn convert<const N: usize>(bytes: &[u8], item: impl Fn([u8; N]) -> f32) -> Vec<f32> {
@@ -33,7 +36,7 @@ impl Array {
         let header = NpyHeader::from_reader(&mut file)
             .map_err(|_| anyhow::anyhow!("it is not a .npy file"))?;
         let DType::Plain(kind) = header.dtype() else { bail!("it holds records, not numbers") };
-        let (item, convert): (usize, fn(&[u8]) -> Vec<f32>) = match kind.to_string().as_str() {
+        let (item, convert): (usize, Convert) = match kind.to_string().as_str() {
             "<f2" => (2, |bytes| convert(bytes, |item| half::f16::from_le_bytes(item).into())),
             "<f4" => (4, |bytes| convert(bytes, f32::from_le_bytes)),
             "<f8" => (8, |bytes| convert(bytes, |item| f64::from_le_bytes(item) as f32)),

@@ -1,50 +1,16 @@
 //! Each step of the method against an independent value.
 
-use onset::features::Features;
 use onset::student::{Student, TrunkShape};
 use onset::{Evidence, Kernel, Precision};
 use rand::RngExt;
 
 use super::*;
-use crate::data::{Classes, Content, Label, Part, Stretch};
+use crate::data::example::noise;
 use crate::network::{self, Dropout, Trunk};
 use crate::ops::Chunks;
 use crate::parameters::initial;
 use crate::random::{Random, generator, normal};
 use crate::workshop::gradients;
-
-/// Three channels of noise, of which the first rises in class 1 and the second in class 2.
-fn data() -> Dataset {
-    let mut random = generator(0, "data", 0);
-    let (frames, slots) = (600, 4);
-    let labels: Vec<Label> =
-        (0..frames * slots).map(|slot| Label((slot / 100 % 3) as u32)).collect();
-    let values = labels
-        .iter()
-        .flat_map(|label| [1, 2, 3].map(|class| f32::from(label.0 == class) + normal(&mut random)))
-        .collect();
-    let stretch = Stretch {
-        recording: "noise".into(),
-        group: "noise".into(),
-        origin: Default::default(),
-        part: Some(Part::Train),
-        times: (1..=frames as i64).collect(),
-        labels: labels.iter().copied().skip(slots - 1).step_by(slots).collect(),
-        healthy: vec![true; frames],
-        content: Content::Samples { values, labels },
-        dropouts: false,
-    };
-    Dataset {
-        classes: Classes::new(["background", "a", "b"].map(String::from).into()),
-        channels: ["x", "y", "z"].map(|name| onset::Channel::periodic(name, 20.0)).into(),
-        framing: onset::framer::Framing { period: onset::SECOND / 5, lateness: 0, slots },
-        features: Features::Statistics { scales: vec![1.0; 3], triples: vec![[0, 1, 2]] },
-        reading: None,
-        faults: Default::default(),
-        stretches: vec![stretch],
-        notes: Vec::new(),
-    }
-}
 
 fn small() -> Settings {
     Settings { steps: Some(40), teachers: 2, width: Some(32), history: 16, ..Settings::default() }
@@ -102,13 +68,13 @@ fn check_gradients(
 
 #[test]
 fn every_gradient_matches_finite_differences() {
-    let (data, workshop) = (data(), Workshop::new(0));
+    let (data, workshop) = (noise(), Workshop::new(0));
     // The mask's loss is weighted up so that its gradients stand clear of rounding.
     let usual = Settings { steps: Some(2), attention_weight: 40.0, ..small() };
     for settings in [
         usual.clone(),
         Settings { paper_losses: true, ..usual.clone() },
-        usual.clone().as_in_the_paper(),
+        usual.clone().with_paper_recipe(),
     ] {
         let plan = Plan::new(&data, &settings, &workshop).unwrap();
         let teacher = Teacher::bayesian(&plan, &teacher::train(&plan).unwrap()).unwrap();
@@ -128,7 +94,7 @@ fn every_gradient_matches_finite_differences() {
 
 #[test]
 fn the_information_estimate_matches_exact_leave_one_out() {
-    let (data, settings, workshop) = (data(), small(), Workshop::new(0));
+    let (data, settings, workshop) = (noise(), small(), Workshop::new(0));
     let plan = Plan::new(&data, &settings, &workshop).unwrap();
     let teacher = Teacher::bayesian(&plan, &teacher::train(&plan).unwrap()).unwrap();
     let (length, features, mut random) =
@@ -173,7 +139,7 @@ fn spearman(a: &[f32], b: &[f32]) -> f32 {
 
 #[test]
 fn the_teacher_learns_and_only_its_posterior_has_doubt() {
-    let (data, settings, workshop) = (data(), small(), Workshop::new(0));
+    let (data, settings, workshop) = (noise(), small(), Workshop::new(0));
     let plan = Plan::new(&data, &settings, &workshop).unwrap();
     let members = &teacher::train(&plan).unwrap()[..1];
     let batch = plan.sampler.clean(&mut generator(0, "batch", 0)).unwrap();
@@ -192,7 +158,7 @@ fn the_teacher_learns_and_only_its_posterior_has_doubt() {
 fn the_first_stage_fits_the_mask_to_the_information() {
     let settings =
         Settings { steps: Some(400), teachers: 1, schedule: Schedule::Separate, ..small() };
-    let (data, workshop) = (data(), Workshop::new(0));
+    let (data, workshop) = (noise(), Workshop::new(0));
     let mut plan = Plan::new(&data, &settings, &workshop).unwrap();
     (plan.steps.teacher, plan.steps.mask, plan.steps.student) = (60, 200, 2);
     let teacher = Teacher::bayesian(&plan, &teacher::train(&plan).unwrap()).unwrap();

@@ -196,3 +196,40 @@ pub struct EventScores {
     /// F1 of segments at an intersection over union of one half.
     pub segment_f1: Option<f64>,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::example::noise;
+
+    #[test]
+    fn starts_are_matched_once_and_within_a_second() {
+        let (data, mut tally) = (noise(), Tally::default());
+        let truth = labelled(&data, &data.stretches[0]);
+        assert_eq!((truth.len(), &truth[1]), (16, &Segment { class: 2, frames: 50..75 }));
+        // Late; a second start in that action; early but in time; too early; the wrong class.
+        let found = [(1, 28..48), (1, 48..49), (2, 49..55), (1, 94..96), (2, 105..110)]
+            .map(|(class, frames)| Segment { class, frames });
+        let [false_alarms, missed] = tally.add(&data, &data.stretches[0], &truth, &found);
+        assert_eq!((false_alarms, missed.len()), (vec![&found[1], &found[3], &found[4]], 14));
+
+        let scores = tally.scores();
+        assert_eq!(
+            (scores.recall, scores.precision, scores.p90_delay_s),
+            (Some(0.125), Some(0.4), Some(0.6))
+        );
+        assert_eq!(scores.segment_f1, Some(2.0 / 21.0));
+        // Three in two minutes. The tables' 95% interval for a count of 3 is 0.6187 to 8.7673.
+        let rates = [
+            scores.false_alarms_per_hour,
+            scores.false_alarms_per_hour_ci95[0],
+            scores.false_alarms_per_hour_ci95[1],
+        ];
+        assert!(
+            rates
+                .iter()
+                .zip([3.0, 0.6187, 8.7673])
+                .all(|(rate, count)| (rate / 30.0 - count).abs() < 1e-3)
+        );
+    }
+}

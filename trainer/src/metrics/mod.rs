@@ -227,3 +227,36 @@ impl Unseen {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use onset::{Evidence, Kernel, with_isa};
+
+    use super::*;
+    use crate::data::example::noise;
+
+    #[test]
+    fn a_model_that_misses_each_beginning_scores_as_worked_out_by_hand() {
+        let data = noise();
+        let (mut scores, mut evidence) = (Scores::new(&data.stretches[0], 3), Evidence::new(3));
+        for (frame, label) in data.stretches[0].labels.iter().enumerate() {
+            // 0.8 for the right class, but for the background in the first fifth of an action.
+            let likeliest = if frame % 25 < 5 { 0 } else { label.0 };
+            let alpha = (0..3).map(|class| if class == likeliest { 8.0 } else { 1.0 });
+            with_isa!(Kernel::best(), isa => evidence.set_alpha(isa, alpha));
+            scores.push(&evidence);
+        }
+        let found = Evaluation::new(&data, &[scores], &Thresholds::usual(3));
+        let is = |value: Option<f64>, expected: f64| (value.unwrap() - expected).abs() < 1e-9;
+        assert!(is(Some(found.accuracy), 13.0 / 15.0) && is(Some(found.ece), 13.0 / 15.0 - 0.8));
+        assert!(is(found.map, 0.8 + 0.2 / 3.0) && is(found.mcap, 0.8 + 0.2 / 2.0));
+        assert!(
+            found
+                .mcap_by_portion
+                .iter()
+                .enumerate()
+                .all(|(tenth, &mcap)| is(mcap, if tenth < 2 { 0.5 } else { 1.0 }))
+        );
+        assert_eq!(found.confusion, [[200, 0, 0], [40, 160, 0], [40, 0, 160]]);
+    }
+}
