@@ -70,7 +70,7 @@ pub struct Density {
 
 impl Density {
     /// The densities that the trainer fits: a mixture over the last hidden layer, the classes in it,
-    /// the actions over the last ten seconds, and the input over the last two.
+    /// a mixture over the last four seconds, the actions over the last ten, and the input over the last two.
     pub fn usual(features: usize, classes: usize, body: &TrunkShape) -> Vec<Self> {
         let hidden = Self {
             source: Source::Summary,
@@ -82,6 +82,13 @@ impl Density {
         vec![
             Self { prototypes: 8, form: Form::Ellipsoids, ..hidden },
             hidden,
+            Self {
+                source: Source::Memory,
+                frames: body.span.min(20),
+                dimensions: body.width.min(32),
+                prototypes: 8,
+                form: Form::Ellipsoids,
+            },
             Self { source: Source::Memory, frames: body.span.min(48), prototypes: 64, ..hidden },
             Self {
                 source: Source::Frame,

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use faer::Mat;
 use onset::features::{Features, STATISTICS};
 use onset::student::distance::{FAULT, LOG_COUNT, PIECES, SUMS, SURPRISE};
-use onset::student::{Density, Source, Student};
+use onset::student::{Density, Form, Source, Student};
 use onset::{Evidence, Manifest, Weights};
 
 use super::{density, quantile};
@@ -16,15 +16,13 @@ use crate::scores::{engine, replay};
 /// Training frames that each density is fitted to.
 const POINTS: usize = 12_000;
 
-/// The weight of each term's surprise: the doubt, the fault logit, and the [`Density::usual`] four.
-const SHARES: [f64; 6] = [0.25, 0.5, 1.0, 1.0, 1.0, 0.5];
-/// The term that is standardised by class: the mixture, whose scale differs most between them.
-const BY_CLASS: usize = FAULT + 1;
+/// The weight of each term's surprise: the doubt, the fault logit, and the [`Density::usual`] five.
+const SHARES: [f64; 7] = [0.25, 0.5, 1.0, 1.0, 1.5, 1.0, 0.5];
 /// The distance at which frames become abnormal. The median frame's is zero.
 const EDGE: f64 = 2.5;
 /// The edge of novelty is this many times as far from validation's median as its 99.7th percentile.
 /// New people and vehicles lie further out than a few validation recordings suggest.
-const MARGIN: f64 = 1.35;
+const MARGIN: f64 = 1.5;
 /// The distance that each unit of the fault logit adds.
 const FAULT_SLOPE: f64 = 1.25;
 
@@ -68,12 +66,13 @@ fn points(
     density: &Density,
 ) -> Result<(Vec<Vec<f32>>, Vec<usize>)> {
     // The background is whatever nobody labelled, unseen actions too, so it has no place in the
-    // density of what has been going on lately.
+    // prototypes of what has been going on lately.
     let class_of = |stretch: &Stretch, frame: usize| {
         let class = data.classes.of(stretch.labels[frame]).last().copied();
         class.filter(|&class| {
             stretch.healthy[frame]
-                && (density.source != Source::Memory || Some(class) != data.classes.background())
+                && ((density.source, density.form) != (Source::Memory, Form::Spheres)
+                    || Some(class) != data.classes.background())
         })
     };
     let usable: usize = stretches
@@ -169,10 +168,16 @@ pub fn join(
         (rows(data, training, &student)?, rows(data, validation, &student)?);
     let (mut means, mut variances) =
         (vec![vec![0.0; classes]; terms], vec![vec![1.0; classes]; terms]);
-    means[BY_CLASS] = by_class(&training, |row| row.terms[BY_CLASS]);
-    variances[BY_CLASS] = by_class(&training, |row| {
-        (row.terms[BY_CLASS] - row.expected(&means[BY_CLASS])).powi(2) + 1e-4
-    });
+    // A mixture's scale differs much between classes.
+    for (term, _) in (FAULT + 1..)
+        .zip(&manifest.network.densities)
+        .filter(|(_, density)| density.form == Form::Ellipsoids)
+    {
+        means[term] = by_class(&training, |row| row.terms[term]);
+        variances[term] = by_class(&training, |row| {
+            (row.terms[term] - row.expected(&means[term])).powi(2) + 1e-4
+        });
+    }
 
     let (mut knots, mut sums) = (Vec::new(), vec![0.0; validation.len()]);
     for (term, share) in SHARES.iter().enumerate() {

@@ -8,9 +8,11 @@ use crate::metrics::events::{self, Segment, Tally};
 use crate::metrics::tally;
 use crate::scores::Scores;
 
+/// With no budget, the share of per-frame argmax's false alarms that are allowed.
+const OF_ARGMAX: f64 = 0.4;
+
 /// The thresholds that find the most actions in `validation` within a `budget` of false alarms an
-/// hour, with the fewest of those. With no budget, they aim for as many actions as per-frame argmax
-/// finds, within half of its false alarms. Also says whether the budget is kept.
+/// hour, with the fewest of those. Also says whether the budget is kept.
 pub fn fit(
     data: &Dataset,
     validation: &[Scores],
@@ -24,14 +26,11 @@ pub fn fit(
         tally(data, validation, &truth, &validation.iter().map(find).collect::<Vec<_>>())
     };
     let argmax = outcome(&|scores| events::argmax(scores, background));
-    let (most_alarms, enough_hits) = budget
-        .map_or((argmax.false_alarms_per_hour() / 2.0, argmax.hits()), |budget| {
-            (budget, usize::MAX)
-        });
+    let most_alarms = budget.unwrap_or(OF_ARGMAX * argmax.false_alarms_per_hour());
     let cost = |tally: Tally| {
         [
             (tally.false_alarms_per_hour() - most_alarms).max(0.0),
-            -(tally.hits().min(enough_hits) as f64),
+            -(tally.hits() as f64),
             tally.false_alarms as f64,
         ]
     };
