@@ -14,6 +14,15 @@ fn every_shipped_bundle_passes_its_golden_vectors() {
     }
 }
 
+/// These files are never rewritten: what users stored must open in every later release.
+#[test]
+fn a_bundle_of_each_format_still_runs() {
+    let bundle = concat!(env!("CARGO_MANIFEST_DIR"), "/formats/bundle-1.onset");
+    let lines = Folder::new().json(&format!("onset run {bundle} DRIVE --json"));
+    let start = of_type(&lines, "start")[1];
+    assert_eq!((number(&start["t"]), start["action"].as_str()), (17.0, Some("left_turn")));
+}
+
 #[test]
 fn manoeuvres_are_found_also_when_half_again_as_strong() {
     for (strength, recall) in [(1.0, 0.95), (1.5, 0.9)] {
