@@ -37,7 +37,9 @@ class Recording:
 
     def labels_of_frames(self, ends: list[float]) -> NDArray[np.str_]:
         """A frame takes the label of its last sample."""
-        return np.take(self.labels, np.searchsorted(self.tables[0].times, np.array(ends) - 1e-7) - 1)
+        return np.take(
+            self.labels, np.searchsorted(self.tables[0].times, np.array(ends) - 1e-7) - 1
+        )
 
 
 def hapt(part: str) -> Iterator[Recording]:

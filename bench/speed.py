@@ -23,7 +23,7 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import Tensor
 
 from programs import call, table
-from twin import Twin
+from twin import QUANTISED, Twin
 
 Array = NDArray[np.float32]
 Step = Callable[[Array], Array]
@@ -80,22 +80,13 @@ def peers(twin: Twin, folder: Path) -> dict[str, Step]:
     example = (twin.weights["input.mean"][None], *history)
     plain, quantised = folder / "f32.onnx", folder / "int8.onnx"
     torch.onnx.export(twin, example, plain, dynamo=False)
-    # The same layers that Onset quantises.
-    graph = onnx.load(plain).graph
-    sizes = {tensor.name: tensor.dims for tensor in graph.initializer}
-    kept = {
-        tuple(w.shape)
-        for name, w in twin.weights.items()
-        if name.startswith(("density.", "distance."))
-    }
-    exact = [
-        node.name
-        for node in graph.node
-        if any(tuple(sizes.get(name, ())) in kept for name in node.input[1:2])
-    ]
+    products = [node.name for node in onnx.load(plain).graph.node if node.op_type == "MatMul"]
     quantize_dynamic(
-        plain, quantised, weight_type=QuantType.QInt8, per_channel=True, nodes_to_exclude=exact
+        plain, quantised, per_channel=True, weight_type=QuantType.QInt8, nodes_to_quantize=products
     )
+    layers = sum(name.startswith(QUANTISED) and name.endswith("weight") for name in twin.weights)
+    if sum(node.op_type == "MatMulInteger" for node in onnx.load(quantised).graph.node) != layers:
+        raise SystemExit("ONNX Runtime did not quantise the layers that Onset does")
     compiled = torch.compile(twin, fullgraph=True, options={"freezing": True, "cpp_wrapper": True})
     return {
         "ONNX Runtime f32": onnx_step(plain, history),

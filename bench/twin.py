@@ -14,6 +14,8 @@ from safetensors.torch import load
 from torch import Tensor, nn
 from torch.nn.functional import linear, logsigmoid, silu
 
+QUANTISED = ("body.", "sentinel.", "mask.hidden", "mask.select")
+
 
 def normalise(x: Tensor) -> Tensor:
     return x * torch.rsqrt((x * x).mean(-1, keepdim=True) + 1e-5)
@@ -47,9 +49,15 @@ class Twin(nn.Module):
         self.golden = load(members["golden.safetensors"])
         self.shape = self.manifest["network"]
         self.weights = load(members["weights.safetensors"])
+        for name, tensor in self.weights.items():
+            self.register_buffer(name.replace(".", "_"), tensor)
 
     def layer(self, name: str, x: Tensor) -> Tensor:
-        return linear(x, self.weights[f"{name}.weight"], self.weights[f"{name}.bias"])
+        weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
+        # ONNX Runtime quantises MatMul and not Gemm, so what Onset quantises is a MatMul.
+        if torch.onnx.is_in_onnx_export() and name.startswith(QUANTISED):
+            return x @ weight.T + bias
+        return linear(x, weight, bias)
 
     def trunk(
         self, name: str, x: Tensor, log_gate: Tensor | None, history: History

@@ -119,9 +119,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
     Ok(())
 }
 
-/// Names all of the data that training sees.
+/// Names this build and all of the data that training sees, so that no checkpoint outlives either.
 pub fn digest(data: &Dataset) -> Result<String> {
     let mut hash = Sha256::new();
+    hash.update(std::env::current_exe().and_then(fs::read).context("reading this program")?);
     hash.update(format!("{:?}", (&data.classes, &data.channels, data.framing, &data.features)));
     for stretch in data.part(Part::Train) {
         let labels = match &stretch.content {

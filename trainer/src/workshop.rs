@@ -37,7 +37,7 @@ pub struct Stage<'a> {
 
 pub struct Workshop {
     pub seed: u64,
-    /// Where checkpoints go, and a digest of the data that they were trained on.
+    /// Where checkpoints go, and a digest of the program and data that they come from.
     checkpoints: Option<(PathBuf, String)>,
     progress: ProgressBar,
 }
@@ -96,12 +96,7 @@ impl Workshop {
     ) -> Result<Weights> {
         self.announce(stage.name);
         let path = self.checkpoints.as_ref().map(|(folder, data)| {
-            let digest = Sha256::digest(format!(
-                "{} {data} {} {}",
-                env!("CARGO_PKG_VERSION"),
-                self.seed,
-                stage.recipe
-            ));
+            let digest = Sha256::digest(format!("{data} {} {}", self.seed, stage.recipe));
             folder.join(format!(
                 "{}-{}.safetensors",
                 stage.name.replace(' ', "-"),
