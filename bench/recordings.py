@@ -37,9 +37,8 @@ class Recording:
 
     def labels_of_frames(self, ends: list[float]) -> NDArray[np.str_]:
         """A frame takes the label of its last sample."""
-        return np.take(
-            self.labels, np.searchsorted(self.tables[0].times, np.array(ends) - 1e-7) - 1
-        )
+        rows = np.searchsorted(self.tables[0].times, np.array(ends) - 1e-7) - 1
+        return np.asarray(self.labels[rows], np.str_)
 
 
 def hapt(part: str) -> Iterator[Recording]:
