@@ -135,3 +135,24 @@ fn hdd_has_class_numbers_and_damaged_files_are_named() {
     folder.write("hdd/sensor/video_3.npy", &folder.read("hdd/sensor/video_3.npy")[..1000]);
     folder.refuses("onset-train eval model.onset hdd", &["sensor/video_3.npy", "cut short"]);
 }
+
+#[test]
+fn extracted_frames_are_a_layout_that_fit_reads_with_the_same_parts() {
+    let folder = Folder::new();
+    folder.run("onset-train simulate drives --drives 8 --minutes 3");
+    folder.run("onset-train extract drives --out frames --augmented 1000");
+    let counts = |data: &str| {
+        let summary =
+            &folder.run(&format!("onset-train fit {data} --out {data}.onset --steps 2"))[1];
+        summary
+            .lines()
+            .skip_while(|line| !line.starts_with("Recordings"))
+            .take(9)
+            .map(String::from)
+            .collect::<Vec<_>>()
+    };
+    let from_drives = counts("drives");
+    assert!(from_drives.len() == 9 && counts("frames") == from_drives);
+    assert!(folder.read("frames/augmented/real.npy").len() > 4 * 1000);
+    folder.refuses("onset-train extract drives --out frames", &["frames", "not empty"]);
+}

@@ -2,7 +2,7 @@
 //!
 //! A frame is standardised, masked and embedded, passes the causal convolutions, and then reads
 //! the cached keys and values of the frames before it. The result is a function of the last
-//! [`Shape::reach`] frames alone.
+//! [`TrunkShape::reach`] frames alone.
 
 mod block;
 mod convolution;
