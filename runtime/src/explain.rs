@@ -98,9 +98,7 @@ impl Explainer {
             }
             self.student.step(&features, &mut self.evidence);
         }
-        let alpha = self.evidence.alpha();
-        ((alpha[class] - 1.0) / (alpha.iter().sum::<f64>() - alpha.len() as f64))
-            .clamp(1e-12, 1.0 - 1e-12)
+        self.evidence.softmax().nth(class).expect("a class of the model").clamp(1e-12, 1.0 - 1e-12)
     }
 
     /// The parts whose removal, one after another, costs `class` the most, with the log odds that

@@ -41,6 +41,12 @@ impl Evidence {
         &self.probabilities
     }
 
+    /// The student's softmax, before the distance and the prior: α − 1, normalised.
+    pub fn softmax(&self) -> impl Iterator<Item = f64> {
+        let count: f64 = self.alpha().iter().map(|alpha| alpha - 1.0).sum();
+        self.alpha().iter().map(move |alpha| (alpha - 1.0) / count)
+    }
+
     /// The likeliest class.
     pub fn class(&self) -> usize {
         crate::events::likeliest(&self.probabilities)

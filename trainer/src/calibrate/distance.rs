@@ -110,9 +110,8 @@ struct Row {
 
 impl Row {
     fn new(student: &Student, evidence: &Evidence) -> Self {
-        let count: f64 = evidence.alpha().iter().map(|alpha| alpha - 1.0).sum();
         let terms = student.distance_terms().iter().map(|&term| term.into()).collect();
-        Self { terms, p: evidence.alpha().iter().map(|alpha| (alpha - 1.0) / count).collect() }
+        Self { terms, p: evidence.softmax().collect() }
     }
 
     fn expected(&self, by_class: &[f64]) -> f64 {

@@ -40,6 +40,7 @@ pub fn page(facts: &Facts) -> Result<String> {
         .unseen
         .as_ref()
         .map(|unseen| (percent(unseen.auroc_epistemic), "AUROC for unseen actions"));
+    let mistakes = facts.mistakes();
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -59,9 +60,9 @@ pub fn page(facts: &Facts) -> Result<String> {
                 .row { (plots(facts)) }
                 h2 { "Timelines" }
                 p .hint { "The recordings with the worst mistakes. Epistemic uncertainty is on a log scale, and abnormal above the dashed line." }
-                (timeline::timelines(facts))
+                (timeline::timelines(facts, &mistakes))
                 h2 { "Worst mistakes" }
-                .wide { (timeline::mistakes(facts)) }
+                .wide { (timeline::mistakes(facts, &mistakes)) }
                 h2 { "Confusion" }
                 p .hint { "Percent of each labelled class's frames (rows), by likeliest class (columns)." }
                 .wide { (confusion(facts)) }

@@ -15,7 +15,7 @@ const WIDTH: f64 = 900.0;
 /// The most frames in one timeline, so that each can still be seen.
 const FRAMES: usize = 3000;
 
-struct Mistake<'a> {
+pub struct Mistake<'a> {
     scores: &'a Scores<'a>,
     segment: Segment,
     is_miss: bool,
@@ -34,7 +34,7 @@ impl Facts<'_> {
     }
 
     /// The false alarms and misses, worst first.
-    fn mistakes(&self) -> Vec<Mistake<'_>> {
+    pub fn mistakes(&self) -> Vec<Mistake<'_>> {
         let mut mistakes = Vec::new();
         for scores in self.scores {
             let [truth, found] = self.segments(scores);
@@ -63,8 +63,8 @@ impl Facts<'_> {
     }
 }
 
-pub fn mistakes(facts: &Facts) -> Markup {
-    let (names, mistakes) = (&facts.data.classes.names, facts.mistakes());
+pub fn mistakes(facts: &Facts, mistakes: &[Mistake]) -> Markup {
+    let names = &facts.data.classes.names;
     html! {
         @if mistakes.is_empty() { p { "None." } } @else {
             table {
@@ -85,8 +85,7 @@ pub fn mistakes(facts: &Facts) -> Markup {
 }
 
 /// The stretches with the worst mistakes, each around its worst.
-pub fn timelines(facts: &Facts) -> Markup {
-    let mistakes = facts.mistakes();
+pub fn timelines(facts: &Facts, mistakes: &[Mistake]) -> Markup {
     let worst = mistakes.iter().map(|mistake| (mistake.scores, mistake.segment.frames.start));
     let mut shown: Vec<(&Scores, usize)> = Vec::new();
     for (scores, frame) in worst.chain(facts.scores.iter().map(|scores| (scores, 0))) {
