@@ -5,9 +5,10 @@ use std::path::Path;
 use crate::events::{Events, Tracker};
 use crate::features::Extractor;
 use crate::framer::{Framed, Framer, Framing};
-use crate::student::Student;
+use crate::student::{Engine, Student};
 use crate::{
-    Bundle, EndReason, Event, Evidence, Health, Input, Kernel, Manifest, Result, Time, Weights,
+    Accelerator, Bundle, EndReason, Event, Evidence, Fallback, Health, Input, Kernel, Manifest,
+    Result, Time, Weights,
 };
 
 /// Everything that is known about one frame.
@@ -67,7 +68,7 @@ impl Step {
 /// The last stage: features to evidence and events.
 #[derive(Clone, Debug)]
 pub(crate) struct Inference {
-    student: Student,
+    engine: Engine,
     tracker: Tracker,
     abnormal_above: f64,
 }
@@ -80,15 +81,16 @@ impl Inference {
         }
         let FrameResult { time, fresh, features, evidence, abnormal, health } = &mut step.result;
         if *fresh {
-            self.student.reset();
+            self.engine.reset();
         }
-        self.student.step(features, evidence);
+        self.engine.step(features, evidence);
         *abnormal = evidence.epistemic > self.abnormal_above;
         step.events = self.tracker.frame(*time, evidence.probabilities(), *abnormal, health);
     }
 }
 
 /// Runs one model on one recording at a time. No method but the constructors allocates.
+/// A clone always runs on the CPU.
 #[derive(Clone, Debug)]
 pub struct Detector {
     pub(crate) framing: Framing,
@@ -119,6 +121,17 @@ impl Detector {
         Ok(detector)
     }
 
+    /// As [`Detector::new`], with the network on an accelerator that holds this bundle's weights.
+    ///
+    /// If the accelerator ever fails, the CPU replays the history and takes over, and no frame is
+    /// lost. That can already happen during the golden vectors, so ask [`Detector::fallback`].
+    pub fn with_accelerator(bundle: &Bundle, accelerator: Box<dyn Accelerator>) -> Result<Self> {
+        let mut detector = Self::unchecked(bundle.manifest(), bundle.weights(), Kernel::best())?;
+        detector.inference.engine.offload(&bundle.manifest().network, accelerator);
+        bundle.golden().check(bundle.manifest(), &mut detector)?;
+        Ok(detector)
+    }
+
     pub(crate) fn unchecked(
         manifest: &Manifest,
         weights: &Weights,
@@ -138,7 +151,7 @@ impl Detector {
             framer: Framer::new(*framing, channels),
             extractor: Extractor::new(&manifest.features, channels, framing.slots, kernel),
             inference: Inference {
-                student: Student::new(network, weights, manifest.precision, kernel)?,
+                engine: Engine::new(Student::new(network, weights, manifest.precision, kernel)?),
                 tracker: Tracker::new(thresholds.clone(), manifest.background()),
                 abnormal_above: thresholds.abnormal,
             },
@@ -146,9 +159,28 @@ impl Detector {
         })
     }
 
-    /// The network, with its history as it is now.
+    /// The network on the CPU, with its history as it is now unless an accelerator holds that.
     pub fn student(&self) -> &Student {
-        &self.inference.student
+        &self.inference.engine.student
+    }
+
+    /// The name of the accelerator in use, or else of the CPU's kernel.
+    pub fn runs_on(&self) -> &'static str {
+        self.inference.engine.name()
+    }
+
+    /// A handle that tells of the accelerator's failure, even while a pipeline has the detector.
+    pub fn fallback(&self) -> Fallback {
+        self.inference.engine.fallback.clone()
+    }
+
+    /// One step of the network alone, wherever it runs, for timing it. The frame joins the history,
+    /// so call this only between recordings.
+    ///
+    /// # Panics
+    /// If `features` or `evidence` has the wrong length for the model.
+    pub fn judge(&mut self, features: &[f32], evidence: &mut Evidence) {
+        self.inference.engine.step(features, evidence);
     }
 
     /// Takes one input, and passes what it leads to to `sink`.

@@ -46,7 +46,7 @@ pub use events::{Change, EndReason, Event, Thresholds};
 pub use health::{Fault, Health};
 pub use input::{Channel, Input, MAX_CHANNELS, MAX_TIME, SECOND, Time, nanoseconds, seconds};
 pub use kernel::{Kernel, Precision};
-pub use student::{Evidence, Shape, Weights};
+pub use student::{Accelerator, DeviceFault, Evidence, Fallback, Shape, Weights};
 
 /// The frames that a result can depend on, with the newest.
 pub const HISTORY: usize = 64;

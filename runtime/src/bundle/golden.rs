@@ -60,10 +60,10 @@ impl Golden {
         };
         match self.0.values("alpha").iter().enumerate().position(|pair| !close(pair)) {
             None => Ok(()),
-            Some(at) => {
-                let kernel = detector.student().kernel().name();
-                Err(Error::Golden { kernel, frame: at / manifest.classes.len() })
-            }
+            Some(at) => Err(Error::Golden {
+                kernel: detector.runs_on(),
+                frame: at / manifest.classes.len(),
+            }),
         }
     }
 }

@@ -66,6 +66,7 @@ pub(super) struct Distance {
     sum: Matrix,
     terms: Vector,
     surprises: Vector,
+    doubts: Vector,
     faults: Vector,
     output: Vector,
 }
@@ -96,6 +97,7 @@ impl Distance {
             sum: matrix("distance.sum"),
             terms: Vector::zeros(LANES),
             surprises: Vector::zeros(LANES),
+            doubts: Vector::zeros(1),
             faults: Vector::zeros(shape.suspects),
             output: Vector::zeros(LANES),
         }
@@ -105,24 +107,32 @@ impl Distance {
         &self.terms[..FAULT + 1 + self.densities.len()]
     }
 
-    /// ln n for the newest frame, whose classes have the probabilities `p`.
+    /// Takes the doubt, the suspects' logits and the densities' distances from the network.
     #[inline(always)]
-    pub fn step<I: Isa>(
-        &mut self,
-        isa: I,
-        cursor: Cursor,
-        frame: &[f32],
-        body: &Trunk,
-        p: &[f32],
-    ) -> f32 {
+    pub fn measure<I: Isa>(&mut self, isa: I, cursor: Cursor, frame: &[f32], body: &Trunk) {
         for (term, nearest) in self.terms[FAULT + 1..].iter_mut().zip(&mut self.densities) {
             *term = nearest.step(isa, cursor, nearest.density.source.of(frame, body));
         }
+        self.doubt.apply(isa, &body.summary, &mut self.doubts);
+        self.sentinel.step(isa, cursor, frame, &[f32x16::splat(isa, 1.0); HISTORY / LANES]);
+        self.fault.apply(isa, &self.sentinel.summary, &mut self.faults);
+    }
+
+    /// Takes the same values as [`Distance::measure`], in that order, from another device.
+    pub fn set(&mut self, readings: &[f32]) {
+        let (faults, distances) = readings[1..].split_at(self.suspects);
+        self.doubts[0] = readings[0];
+        self.faults[..faults.len()].copy_from_slice(faults);
+        self.terms[FAULT + 1..][..distances.len()].copy_from_slice(distances);
+    }
+
+    /// ln n for the frame just taken, whose classes have the probabilities `p`.
+    #[inline(always)]
+    pub fn log_count<I: Isa>(&mut self, isa: I, p: &[f32]) -> f32 {
         let x = load(isa, &self.terms, 0).min(1e15);
         store(ln(x.abs() + (x * x + 1.0).sqrt()).copysign(x), &mut self.terms, 0);
-        self.doubt.apply(isa, &body.summary, &mut self.output);
-        self.terms[0] = self.output[0];
-        self.terms[FAULT] = self.fault_logit(isa, cursor, frame);
+        self.terms[0] = self.doubts[0];
+        self.terms[FAULT] = self.fault_logit(isa);
 
         self.mean.apply(isa, p, &mut self.output);
         let deviation = load(isa, &self.terms, 0) - load(isa, &self.output, 0);
@@ -143,9 +153,7 @@ impl Distance {
 
     /// ln Σ exp of the sentinel's logit for each suspect.
     #[inline(always)]
-    fn fault_logit<I: Isa>(&mut self, isa: I, cursor: Cursor, frame: &[f32]) -> f32 {
-        self.sentinel.step(isa, cursor, frame, &[f32x16::splat(isa, 1.0); HISTORY / LANES]);
-        self.fault.apply(isa, &self.sentinel.summary, &mut self.faults);
+    fn fault_logit<I: Isa>(&mut self, isa: I) -> f32 {
         self.faults[self.suspects..].fill(f32::MIN);
         let (largest, sum) = exponentiate(isa, &mut self.faults);
         largest + ln(f32x16::splat(isa, sum))[0]

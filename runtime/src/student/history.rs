@@ -11,7 +11,8 @@ pub(super) type PerSlot<S> = [f32x16<S>; HISTORY / LANES];
 
 /// Where the newest frame goes.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Cursor {
+pub struct Cursor {
+    /// Its place in the history.
     pub slot: usize,
     /// Frames since the history was fresh, up to a whole history. At zero, the frame is a mean frame
     /// that also replaces all earlier ones, as if it had always been the input.
@@ -19,9 +20,9 @@ pub(super) struct Cursor {
 }
 
 impl Cursor {
-    pub const FRESH: Self = Self { slot: HISTORY - 1, frames: 0 };
+    pub(super) const FRESH: Self = Self { slot: HISTORY - 1, frames: 0 };
 
-    pub fn next(self) -> Self {
+    pub(super) fn next(self) -> Self {
         Self { slot: (self.slot + 1) % HISTORY, frames: HISTORY.min(self.frames + 1) }
     }
 

@@ -11,6 +11,7 @@ pub mod distance;
 mod evidence;
 mod history;
 mod mask;
+mod offload;
 mod shape;
 mod trunk;
 mod weights;
@@ -19,12 +20,14 @@ use fearless_simd::{f32x16, prelude::*};
 
 use crate::kernel::vector::{exponentiate, load, starts, store};
 use crate::kernel::{Isa, Matrix, Vector};
-use crate::{Kernel, Precision, Result, with_isa};
+use crate::{HISTORY, Kernel, Precision, Result, with_isa};
 pub use density::{Density, Form, Source};
 use distance::Distance;
 pub use evidence::Evidence;
-use history::Cursor;
+pub use history::Cursor;
 use mask::Mask;
+pub(crate) use offload::Engine;
+pub use offload::{Accelerator, DeviceFault, Fallback};
 pub use shape::{GATE_WIDTH, Shape, TAPS, TrunkShape, layer};
 use trunk::Trunk;
 pub use weights::{Tensor, Weights};
@@ -48,7 +51,7 @@ pub struct Student {
     frame: Vector,
     masked: Vector,
     softmax: Vector,
-    /// Takes the result of the step that fills a fresh history.
+    /// Takes the results of the steps that fill a history.
     unused: Option<Evidence>,
 }
 
@@ -91,9 +94,20 @@ impl Student {
 
     /// Fills the history with mean frames, as at the start of a recording in training.
     pub fn reset(&mut self) {
+        self.replay(Cursor::FRESH, &[]);
+    }
+
+    /// Rebuilds the history that ends at `newest`, from its frames' features by slot. Each frame
+    /// returns to its own slot, because the slots set the order of summation.
+    fn replay(&mut self, newest: Cursor, frames: &[f32]) {
         let mut unused = self.unused.take().expect("put back below");
         self.frame.fill(f32::NAN);
-        self.run(Cursor::FRESH, &mut unused);
+        let slot = (newest.slot + HISTORY - newest.frames) % HISTORY;
+        self.run(Cursor { slot, frames: 0 }, &mut unused);
+        for _ in 0..newest.frames {
+            let first = self.cursor.next().slot * self.features;
+            self.step(&frames[first..first + self.features], &mut unused);
+        }
         self.unused = Some(unused);
     }
 
@@ -122,6 +136,15 @@ impl Student {
         with_isa!(self.kernel, isa => self.run_with(isa, cursor, evidence));
     }
 
+    /// Turns an [`Accelerator`]'s readings into evidence.
+    fn conclude(&mut self, readings: &[f32], evidence: &mut Evidence) {
+        assert_eq!(evidence.alpha().len(), self.classes, "evidence for another model");
+        let (logits, terms) = readings.split_at(self.classes);
+        self.softmax[..self.classes].copy_from_slice(logits);
+        self.distance.set(terms);
+        with_isa!(self.kernel, isa => self.conclude_with(isa, evidence));
+    }
+
     #[inline(always)]
     fn run_with<I: Isa>(&mut self, isa: I, cursor: Cursor, evidence: &mut Evidence) {
         for at in starts(self.frame.len()) {
@@ -133,12 +156,19 @@ impl Student {
         let gates = self.mask.step(isa, cursor, &self.frame, &mut self.masked);
         self.body.step(isa, cursor, &self.masked, &gates);
         self.head.apply(isa, &self.body.summary, &mut self.softmax);
+        self.distance.measure(isa, cursor, &self.frame, &self.body);
+        self.conclude_with(isa, evidence);
+    }
+
+    /// The end of a step, which has no history and always runs on the CPU.
+    #[inline(always)]
+    fn conclude_with<I: Isa>(&mut self, isa: I, evidence: &mut Evidence) {
         self.softmax[self.classes..].fill(f32::MIN);
         let (_, sum) = exponentiate(isa, &mut self.softmax);
         for at in starts(self.softmax.len()) {
             store(load(isa, &self.softmax, at) / sum, &mut self.softmax, at);
         }
-        let log_count = self.distance.step(isa, cursor, &self.frame, &self.body, &self.softmax);
+        let log_count = self.distance.log_count(isa, &self.softmax);
         evidence.set(isa, &self.softmax, log_count);
     }
 }

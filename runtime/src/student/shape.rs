@@ -215,6 +215,11 @@ impl Shape {
             + attention(&self.sentinel))
     }
 
+    /// The values that an [`Accelerator`](super::Accelerator) gives for each frame.
+    pub fn readings(&self) -> usize {
+        self.classes + 1 + self.suspects + self.densities.len()
+    }
+
     /// Seeded random weights of a usual size, for benchmarks and tests.
     pub fn random_weights(&self, seed: u64) -> Weights {
         let mut random = rand_pcg::Pcg64::seed_from_u64(seed);
