@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 
 use crate::data::{Content, Dataset, LabelRules, Part, Recipe};
 use crate::destination::{check_destination, write_whole};
+use crate::device::{self, Device};
 use crate::eval::Seen;
 use crate::method::{self, Plan};
 use crate::metrics::{Evaluation, percent};
@@ -40,6 +41,9 @@ pub struct Training {
     /// Cut these classes out, to test whether `eval` then finds them abnormal
     #[arg(long, value_delimiter = ',', value_name = "CLASSES")]
     unseen: Vec<String>,
+    /// Where the networks are trained
+    #[arg(long, default_value = "cpu")]
+    pub device: Device,
 }
 
 impl Training {
@@ -76,6 +80,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let started = Instant::now();
+    arguments.training.device.choose()?;
     let recipe = arguments.training.recipe()?;
     let mut settings = recipe.training.clone();
     settings.false_alarms_per_hour =
@@ -119,10 +124,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
     Ok(())
 }
 
-/// Names this build and all of the data that training sees, so that no checkpoint outlives either.
+/// Names this build, its device and the data that training sees, so that no checkpoint outlives any.
 pub fn digest(data: &Dataset) -> Result<String> {
     let mut hash = Sha256::new();
     hash.update(std::env::current_exe().and_then(fs::read).context("reading this program")?);
+    hash.update(format!("{:?}", device::current().location()));
     hash.update(format!("{:?}", (&data.classes, &data.channels, data.framing, &data.features)));
     for stretch in data.part(Part::Train) {
         let labels = match &stretch.content {

@@ -5,6 +5,7 @@ mod batch;
 mod calibrate;
 mod data;
 mod destination;
+mod device;
 mod eval;
 mod extract;
 mod fit;

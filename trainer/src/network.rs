@@ -1,6 +1,6 @@
 //! The streaming network over whole chunks at once. The runtime computes the same, a frame at a time.
 
-use candle_core::{Device, Result, Tensor};
+use candle_core::{Result, Tensor};
 use onset::kernel::vector::padded;
 use onset::student::TrunkShape;
 use rand::RngExt;
@@ -34,7 +34,7 @@ fn padded_lags(table: &Tensor) -> Result<Tensor> {
     let (heads, lags) = table.dims2()?;
     match padded(lags) - lags {
         0 => Ok(table.clone()),
-        more => Tensor::cat(&[table, &Tensor::full(EXCLUDED, (heads, more), &Device::Cpu)?], 1),
+        more => Tensor::cat(&[table, &Tensor::full(EXCLUDED, (heads, more), table.device())?], 1),
     }
 }
 

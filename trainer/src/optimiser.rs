@@ -1,17 +1,22 @@
 //! Muon for the hidden matrices and AdamW for the rest, with state that a checkpoint can hold.
 
+use candle_core::Result;
 use faer::MatRef;
 use onset::Weights;
 use onset::student::Tensor;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::ops::product;
+use crate::device;
+use crate::ops::{self, product};
 
 const MOMENTUM: f32 = 0.9;
 const SQUARE_MOMENTUM: f32 = 0.99;
 /// The share of the steps over which the rate rises. It then falls to zero.
 const WARM_UP: f32 = 0.05;
+/// Muon's a, b and c, and how often they are applied.
+const COEFFICIENTS: [f32; 3] = [3.4445, -4.775, 2.0315];
+const ITERATIONS: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -48,7 +53,7 @@ impl Optimiser {
         gradients: Vec<Option<Vec<f32>>>,
         step: usize,
         steps: usize,
-    ) {
+    ) -> Result<()> {
         let progress = (step + 1) as f32 / (steps + 1) as f32;
         let pace = if self.scheduled {
             (progress / WARM_UP).min((1.0 - progress) / (1.0 - WARM_UP))
@@ -58,11 +63,11 @@ impl Optimiser {
         let tensors = weights.0.iter_mut().zip(moments.0.values_mut()).zip(gradients);
         let tensors: Vec<_> =
             tensors.filter_map(|(tensor, gradient)| Some((tensor, gradient?))).collect();
-        tensors.into_par_iter().with_max_len(1).for_each(
+        tensors.into_par_iter().with_max_len(1).try_for_each(
             |(((name, tensor), moments), gradient)| {
-                self.update_one(name, tensor, &mut moments.values, gradient, step, pace);
+                self.update_one(name, tensor, &mut moments.values, gradient, step, pace)
             },
-        );
+        )
     }
 
     fn update_one(
@@ -73,7 +78,7 @@ impl Optimiser {
         mut gradient: Vec<f32>,
         step: usize,
         pace: f32,
-    ) {
+    ) -> Result<()> {
         let is_matrix = name.ends_with(".weight");
         let mut decay = if is_matrix { self.weight_decay } else { 0.0 };
         if !self.scheduled {
@@ -95,7 +100,7 @@ impl Optimiser {
                 .iter_mut()
                 .zip(&*means)
                 .for_each(|(gradient, mean)| *gradient += MOMENTUM * (mean - *gradient));
-            gradient = orthogonalised(gradient, tensor.shape[0], tensor.shape[1]);
+            gradient = orthogonalised(gradient, tensor.shape[0], tensor.shape[1])?;
             self.muon_rate
         } else {
             let [first, second] =
@@ -109,17 +114,36 @@ impl Optimiser {
         for (weight, direction) in tensor.values.iter_mut().zip(gradient) {
             *weight -= rate * pace * (direction + decay * *weight);
         }
+        Ok(())
     }
 }
 
 /// The matrix with its singular values brought near one, by Muon's Newton-Schulz iteration:
 /// X ← aX + (bA + cA²)X, where A = XXᵀ is taken over the shorter side.
-fn orthogonalised(mut x: Vec<f32>, rows: usize, columns: usize) -> Vec<f32> {
-    const COEFFICIENTS: [f32; 3] = [3.4445, -4.775, 2.0315];
+fn orthogonalised(mut x: Vec<f32>, rows: usize, columns: usize) -> Result<Vec<f32>> {
     let norm = x.iter().map(|value| value * value).sum::<f32>().sqrt() + 1e-12;
     x.iter_mut().for_each(|value| *value /= norm);
+    if device::is_fused() {
+        Ok(iterate(x, rows, columns))
+    } else {
+        iterate_on_device(x, rows, columns)
+    }
+}
+
+fn iterate_on_device(x: Vec<f32>, rows: usize, columns: usize) -> Result<Vec<f32>> {
+    let turn = |x: candle_core::Tensor| if rows <= columns { Ok(x) } else { x.t()?.contiguous() };
+    let (mut x, [a, b, c]) = (turn(ops::matrix(x, columns)?)?, COEFFICIENTS.map(f64::from));
+    for _ in 0..ITERATIONS {
+        let gram = x.matmul(&x.t()?)?;
+        let factor = ((gram.matmul(&gram)? * c)? + (gram * b)?)?;
+        x = (factor.matmul(&x)? + (x * a)?)?;
+    }
+    ops::values(&turn(x)?)
+}
+
+fn iterate(mut x: Vec<f32>, rows: usize, columns: usize) -> Vec<f32> {
     let side = rows.min(columns);
-    for _ in 0..5 {
+    for _ in 0..ITERATIONS {
         let matrix = MatRef::from_row_major_slice(&x, rows, columns);
         let wide = if rows <= columns { matrix } else { matrix.transpose() };
         let gram = product(wide, wide.transpose());
@@ -145,11 +169,12 @@ mod tests {
     fn orthogonalising_brings_singular_values_near_one() {
         for (rows, columns) in [(16, 48), (48, 16)] {
             let mut random = generator(0, "test", 0);
-            let x = orthogonalised(
-                (0..rows * columns).map(|_| 50.0 * normal(&mut random)).collect(),
-                rows,
-                columns,
-            );
+            let given: Vec<f32> = (0..rows * columns).map(|_| 50.0 * normal(&mut random)).collect();
+            let body = || orthogonalised(given.clone(), rows, columns).unwrap();
+            let x = body();
+            for other in device::tests::on_each_device(body) {
+                assert!(x.iter().zip(other).all(|(x, other)| (x - other).abs() < 1e-4));
+            }
             let values = MatRef::from_row_major_slice(&x, rows, columns).singular_values().unwrap();
             assert!(values.iter().all(|value| (0.6..1.25).contains(value)), "{values:?}");
         }

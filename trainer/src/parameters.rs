@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use candle_core::{Device, Result, Tensor, Var};
+use candle_core::{Result, Tensor, Var};
 use onset::Weights;
 use rand::RngExt;
 
-use crate::ops;
 use crate::random::Random;
+use crate::{device, ops};
 
 /// Tensors by the names that the runtime knows them by.
 #[derive(Clone, Debug)]
@@ -22,7 +22,8 @@ impl Parameters {
     /// Tensors of which those that `is_trained` record their gradients.
     pub fn tracked(weights: &Weights, is_trained: impl Fn(&str) -> bool) -> Result<Self> {
         let tensor = |(name, tensor): (&String, &onset::student::Tensor)| {
-            let fixed = Tensor::from_slice(&tensor.values, tensor.shape.as_slice(), &Device::Cpu)?;
+            let fixed =
+                Tensor::from_slice(&tensor.values, tensor.shape.as_slice(), &device::current())?;
             Ok((
                 name.clone(),
                 if is_trained(name) { Var::from_tensor(&fixed)?.into_inner() } else { fixed },

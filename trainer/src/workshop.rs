@@ -138,7 +138,7 @@ impl Workshop {
                 mean,
                 state.step,
                 stage.steps,
-            );
+            )?;
             state.step += 1;
             self.advance(stage.cost);
             if let Some(path) = path

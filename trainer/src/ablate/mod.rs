@@ -43,6 +43,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
+    arguments.training.device.choose()?;
     let recipe = arguments.training.recipe()?;
     let mut base = recipe.training.clone();
     let steps = *base.steps.get_or_insert(STEPS);

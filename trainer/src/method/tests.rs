@@ -6,6 +6,7 @@ use rand::RngExt;
 
 use super::*;
 use crate::data::example::noise;
+use crate::device::tests::on_each_device;
 use crate::network::{self, Dropout, Trunk};
 use crate::ops::Chunks;
 use crate::parameters::initial;
@@ -90,6 +91,29 @@ fn every_gradient_matches_finite_differences() {
     check_gradients(&plan.shape.sentinel_tensors(), |parameters, random| {
         sentinel::loss(&plan, parameters, &plan.sampler.faulty(random)?)
     });
+}
+
+/// Every stage in a row, so that a tensor left on another device or a lost gradient shows.
+#[test]
+fn a_fit_gives_the_same_weights_on_each_device() {
+    let (data, workshop) = (noise(), Workshop::new(0));
+    let usual = Settings { steps: Some(2), teachers: 1, ..small() };
+    for settings in [usual.clone(), usual.with_paper_recipe()] {
+        let plan = Plan::new(&data, &settings, &workshop).unwrap();
+        let fit = || {
+            let parts = [distil(&plan).unwrap(), sentinel::train(&plan).unwrap()];
+            parts.into_iter().flat_map(|weights| weights.0)
+        };
+        for portable in on_each_device(fit) {
+            // Adam scales up the rounding in a gradient that should be zero, such as a key bias's.
+            for ((name, a), (_, b)) in fit().zip(portable).filter(|pair| pair.0.1.shape.len() == 2)
+            {
+                let errors = a.values.iter().zip(&b.values).map(|(a, b)| (a - b).abs());
+                let error = errors.sum::<f32>() / a.values.len() as f32;
+                assert!(error < 1e-5, "{name} differs by {error}");
+            }
+        }
+    }
 }
 
 #[test]

@@ -1,22 +1,63 @@
-//! Fused operations with their own backward passes, on the runtime's vector kernels.
+//! The network's operations and losses. Every tensor is a matrix with a row for each frame.
 //!
-//! candle's stock operations are scalar, and several of its fused ones silently pass no gradient.
-//! Every tensor here is a matrix with a row for each frame.
+//! Each exists twice: `fused` is fast on the CPU, and `portable` runs on any of candle's devices.
 
-mod band;
-mod dense;
-mod loss;
-mod pointwise;
-mod softmax;
+mod fused;
+mod portable;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
-pub use band::{lagged_mix, lagged_scores};
-use candle_core::{CpuStorage, CustomOp3, Device, Layout, Result, Shape, Storage, Tensor};
-pub use dense::{linear, product, taps};
-pub use loss::{cross_entropy, huber, logistic};
-pub use pointwise::{ln_gamma, normalise, residual, select, silu};
-pub use softmax::softmax;
+use candle_core::{Result, Tensor};
+pub use fused::product;
+
+use crate::device;
+
+/// Declares operations that go to the implementation for the device in use.
+macro_rules! operations {
+    ($($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),*);)*) => {$(
+        $(#[$doc])*
+        pub fn $name($($argument: $type),*) -> Result<Tensor> {
+            if device::is_fused() {
+                fused::$name($($argument),*)
+            } else {
+                portable::$name($($argument),*)
+            }
+        }
+    )*};
+}
+
+operations! {
+    /// `x·weightᵀ + bias`
+    fn linear(x: &Tensor, weight: &Tensor, bias: &Tensor);
+    /// Each row as `[x(t − 2d), x(t − d), x(t)]`.
+    fn taps(x: &Tensor, chunks: &Chunks, dilation: usize);
+    /// scale·query[t]·key[t − lag] + bias[head, lag], for each head and lag of `bias`.
+    fn lagged_scores(query: &Tensor, key: &Tensor, bias: &Tensor, scale: f32, chunks: &Chunks);
+    /// Σ weights[t, head, lag]·values[t − lag, head]
+    fn lagged_mix(weights: &Tensor, values: &Tensor, heads: usize, chunks: &Chunks);
+    /// softmax(scores + ln σ(gate)) within each `group` columns, which are whole vectors. Every
+    /// group takes the gate's first columns.
+    fn softmax(scores: &Tensor, group: usize, gate: Option<&Tensor>);
+    /// `x·σ(x)`
+    fn silu(x: &Tensor);
+    /// `2·σ(logits)·x`
+    fn select(logits: &Tensor, x: &Tensor);
+    /// `state + change`, with a share of `change` dropped at random.
+    fn residual(state: &Tensor, change: &Tensor, dropout: f32, seed: u32);
+    /// Divides each row, of whole vectors, by its root mean square.
+    fn normalise(x: &Tensor);
+    /// ln Γ(x)
+    fn ln_gamma(x: &Tensor);
+    /// The rows' mean of −Σ target·ln softmax(logits). A row of `targets` sums to its weight.
+    fn cross_entropy(logits: &Tensor, targets: &[f32]);
+    /// The rows' mean of each one's weight times its mean smooth L1 error.
+    fn huber(predictions: &Tensor, targets: &[f32], weights: &[f32]);
+    /// The rows' mean of their logits' weighted log losses. A positive weight means yes, and a
+    /// negative one no.
+    fn logistic(logits: &Tensor, signed_weights: &[f32]);
+}
 
 /// How a batch's rows divide into runs of consecutive frames.
 #[derive(Clone, Debug)]
@@ -44,94 +85,9 @@ impl Chunks {
     }
 }
 
-/// A matrix in row-major order. A vector is one row.
-#[derive(Clone, Copy)]
-struct View<'a> {
-    values: &'a [f32],
-    columns: usize,
-    /// Whether a gradient is wanted for it.
-    tracked: bool,
-}
-
-impl<'a> View<'a> {
-    fn new(storage: &'a CpuStorage, layout: &Layout, tracked: bool) -> Result<Self> {
-        let (start, end) = layout
-            .contiguous_offsets()
-            .ok_or(candle_core::Error::RequiresContiguous { op: "fused" })?;
-        Ok(Self {
-            values: &storage.as_slice()?[start..end],
-            columns: layout.dims().last().copied().unwrap_or(1),
-            tracked,
-        })
-    }
-
-    fn rows(&self) -> usize {
-        self.values.len() / self.columns
-    }
-}
-
-/// The gradient of each input, where it has one.
-type Gradients = [Option<Vec<f32>>; 3];
-
-/// An operation on up to three tensors. Those that it does not have repeat the first.
-trait Fused: Send + Sync + 'static {
-    /// The result, which has the first input's rows.
-    fn forward(&self, inputs: [View; 3]) -> Vec<f32>;
-    fn backward(&self, inputs: [View; 3], output: View, gradient: View) -> Gradients;
-}
-
-struct Op<F>(F);
-
-fn apply(op: impl Fused, inputs: &[&Tensor]) -> Result<Tensor> {
-    let input = |at: usize| inputs.get(at).unwrap_or(&inputs[0]).contiguous();
-    input(0)?.apply_op3(&input(1)?, &input(2)?, Op(op))
-}
-
-impl<F: Fused> CustomOp3 for Op<F> {
-    fn name(&self) -> &'static str {
-        std::any::type_name::<F>()
-    }
-
-    fn cpu_fwd(
-        &self,
-        a: &CpuStorage,
-        la: &Layout,
-        b: &CpuStorage,
-        lb: &Layout,
-        c: &CpuStorage,
-        lc: &Layout,
-    ) -> Result<(CpuStorage, Shape)> {
-        let inputs = [View::new(a, la, false)?, View::new(b, lb, false)?, View::new(c, lc, false)?];
-        let (output, rows) = (self.0.forward(inputs), inputs[0].rows());
-        let shape = (rows, output.len() / rows).into();
-        Ok((CpuStorage::F32(output), shape))
-    }
-
-    fn bwd(
-        &self,
-        a: &Tensor,
-        b: &Tensor,
-        c: &Tensor,
-        output: &Tensor,
-        gradient: &Tensor,
-    ) -> Result<(Option<Tensor>, Option<Tensor>, Option<Tensor>)> {
-        let tensors = [a, b, c, output, &gradient.contiguous()?];
-        let stored = tensors.map(Tensor::storage_and_layout);
-        let view = |at: usize| match &*stored[at].0 {
-            Storage::Cpu(storage) => View::new(storage, stored[at].1, tensors[at].track_op()),
-            _ => candle_core::bail!("{} runs on the CPU", self.name()),
-        };
-        let [da, db, dc] = self.0.backward([view(0)?, view(1)?, view(2)?], view(3)?, view(4)?);
-        let like = |values: Option<Vec<f32>>, input: &Tensor| {
-            values.map(|v| Tensor::from_vec(v, input.shape(), &Device::Cpu)).transpose()
-        };
-        Ok((like(da, a)?, like(db, b)?, like(dc, c)?))
-    }
-}
-
-/// A matrix of `values` with this many columns.
+/// A matrix of `values` with this many columns, on the device in use.
 pub fn matrix(values: Vec<f32>, columns: usize) -> Result<Tensor> {
-    Tensor::from_vec(values, ((), columns), &Device::Cpu)
+    Tensor::from_vec(values, ((), columns), &device::current())
 }
 
 /// A tensor's values in row-major order.

@@ -50,7 +50,6 @@ impl Fused for Silu {
     }
 }
 
-/// `x·σ(x)`
 pub fn silu(x: &Tensor) -> Result<Tensor> {
     apply(Silu, &[x])
 }
@@ -74,7 +73,6 @@ impl Fused for Masked {
     }
 }
 
-/// `2·σ(logits)·x`
 pub fn select(logits: &Tensor, x: &Tensor) -> Result<Tensor> {
     apply(Masked, &[logits, x])
 }
@@ -113,9 +111,14 @@ impl Fused for Residual {
     }
 }
 
-/// `state + change`, with a share of `change` dropped at random.
 pub fn residual(state: &Tensor, change: &Tensor, dropout: f32, seed: u32) -> Result<Tensor> {
     apply(Residual { dropout, seed }, &[state, change])
+}
+
+/// What [`residual`] multiplies each of this many changes by.
+pub fn dropout_factors(count: usize, dropout: f32, seed: u32) -> Vec<f32> {
+    let (residual, ones) = (Residual { dropout, seed }, vec![1.0; count]);
+    map!(isa, at, one = &ones => one * residual.kept(isa, at))
 }
 
 struct Normalise;
@@ -144,7 +147,6 @@ impl Fused for Normalise {
     }
 }
 
-/// Divides each row, of whole vectors, by its root mean square.
 pub fn normalise(x: &Tensor) -> Result<Tensor> {
     apply(Normalise, &[x])
 }
@@ -171,7 +173,6 @@ impl Fused for LnGamma {
     }
 }
 
-/// ln Γ(x)
 pub fn ln_gamma(x: &Tensor) -> Result<Tensor> {
     apply(LnGamma, &[x])
 }

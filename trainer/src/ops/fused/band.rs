@@ -121,7 +121,6 @@ impl Fused for Scores {
     }
 }
 
-/// scale·query[t]·key[t − lag] + bias[head, lag], for each head and lag of `bias`.
 pub fn lagged_scores(
     query: &Tensor,
     key: &Tensor,
@@ -147,7 +146,6 @@ impl Fused for Mix {
     }
 }
 
-/// Σ weights[t, head, lag]·values[t − lag, head]
 pub fn lagged_mix(
     weights: &Tensor,
     values: &Tensor,

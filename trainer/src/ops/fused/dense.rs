@@ -49,7 +49,6 @@ impl Fused for Linear {
     }
 }
 
-/// `x·weightᵀ + bias`
 pub fn linear(x: &Tensor, weight: &Tensor, bias: &Tensor) -> Result<Tensor> {
     apply(Linear, &[x, weight, bias])
 }
@@ -89,7 +88,6 @@ impl Fused for Taps {
     }
 }
 
-/// Each row as `[x(t − 2d), x(t − d), x(t)]`.
 pub fn taps(x: &Tensor, chunks: &Chunks, dilation: usize) -> Result<Tensor> {
     apply(Taps { chunks: chunks.clone(), dilation }, &[x])
 }

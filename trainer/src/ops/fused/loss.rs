@@ -42,7 +42,6 @@ fn loss(x: &Tensor, mut of_row: impl FnMut(usize, &mut [f32]) -> f32) -> Result<
     .sum_all()
 }
 
-/// −Σ target·ln softmax(logits). A row of `targets` sums to that row's weight.
 pub fn cross_entropy(logits: &Tensor, targets: &[f32]) -> Result<Tensor> {
     let mut weights = Vector::zeros(logits.dim(1)?);
     loss(logits, |row, logits| {
@@ -60,7 +59,6 @@ pub fn cross_entropy(logits: &Tensor, targets: &[f32]) -> Result<Tensor> {
     })
 }
 
-/// Each row's weight times its mean smooth L1 error.
 pub fn huber(predictions: &Tensor, targets: &[f32], weights: &[f32]) -> Result<Tensor> {
     loss(predictions, |row, predictions| {
         let (weight, mut value) = (weights[row] / predictions.len() as f32, 0.0);
@@ -75,7 +73,6 @@ pub fn huber(predictions: &Tensor, targets: &[f32], weights: &[f32]) -> Result<T
     })
 }
 
-/// The weighted log loss of each logit. A positive weight means yes, and a negative one no.
 pub fn logistic(logits: &Tensor, signed_weights: &[f32]) -> Result<Tensor> {
     loss(logits, |row, logits| {
         let weights = &signed_weights[row * logits.len()..];

@@ -51,8 +51,6 @@ impl Fused for Softmax {
     }
 }
 
-/// softmax(scores + ln σ(gate)) within each `group` columns, which are whole vectors. Every group
-/// takes the gate's first columns.
 pub fn softmax(scores: &Tensor, group: usize, gate: Option<&Tensor>) -> Result<Tensor> {
     apply(Softmax { group, gated: gate.is_some() }, &[scores, gate.unwrap_or(scores)])
 }
