@@ -133,20 +133,27 @@ impl Student {
 
     fn run(&mut self, cursor: Cursor, evidence: &mut Evidence) {
         self.cursor = cursor;
-        with_isa!(self.kernel, isa => self.run_with(isa, cursor, evidence));
+        with_isa!(self.kernel, isa => self.measure(isa, cursor));
+        self.conclude(evidence);
     }
 
     /// Turns an [`Accelerator`]'s readings into evidence.
-    fn conclude(&mut self, readings: &[f32], evidence: &mut Evidence) {
+    fn take(&mut self, readings: &[f32], evidence: &mut Evidence) {
         assert_eq!(evidence.alpha().len(), self.classes, "evidence for another model");
         let (logits, terms) = readings.split_at(self.classes);
         self.softmax[..self.classes].copy_from_slice(logits);
         self.distance.set(terms);
+        self.conclude(evidence);
+    }
+
+    /// The end of a step, which has no history and always runs on the CPU.
+    #[inline(never)] // Its two callers share one copy of the code.
+    fn conclude(&mut self, evidence: &mut Evidence) {
         with_isa!(self.kernel, isa => self.conclude_with(isa, evidence));
     }
 
     #[inline(always)]
-    fn run_with<I: Isa>(&mut self, isa: I, cursor: Cursor, evidence: &mut Evidence) {
+    fn measure<I: Isa>(&mut self, isa: I, cursor: Cursor) {
         for at in starts(self.frame.len()) {
             let x = (load(isa, &self.frame, at) - load(isa, &self.mean, at))
                 * load(isa, &self.factor, at);
@@ -157,10 +164,8 @@ impl Student {
         self.body.step(isa, cursor, &self.masked, &gates);
         self.head.apply(isa, &self.body.summary, &mut self.softmax);
         self.distance.measure(isa, cursor, &self.frame, &self.body);
-        self.conclude_with(isa, evidence);
     }
 
-    /// The end of a step, which has no history and always runs on the CPU.
     #[inline(always)]
     fn conclude_with<I: Isa>(&mut self, isa: I, evidence: &mut Evidence) {
         self.softmax[self.classes..].fill(f32::MIN);

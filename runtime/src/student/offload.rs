@@ -110,7 +110,7 @@ impl Engine {
     pub fn step(&mut self, features: &[f32], evidence: &mut Evidence) {
         if let (Some(offload), None) = (&mut self.offload, self.fallback.cause()) {
             match offload.run(Some(features)) {
-                Ok(()) => return self.student.conclude(&offload.readings, evidence),
+                Ok(()) => return self.student.take(&offload.readings, evidence),
                 Err(fault) => _ = self.fallback.0.set(fault),
             }
             self.student.replay(offload.cursor, &offload.frames);
