@@ -1,6 +1,7 @@
 //! The `onset` program: runs, times and inspects bundles.
 
 mod bench;
+mod device;
 mod inspect;
 mod run;
 
