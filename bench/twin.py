@@ -41,14 +41,15 @@ class History:
 
 
 class Twin(nn.Module):
-    def __init__(self, bundle: Path) -> None:
+    def __init__(self, bundle: Path, device: str = "cpu") -> None:
         super().__init__()
         with tarfile.open(bundle) as archive:
             members = {m.name: file.read() for m in archive if (file := archive.extractfile(m))}
         self.manifest: dict[str, Any] = json.loads(members["manifest.json"])["model"]
         self.golden = load(members["golden.safetensors"])
         self.shape = self.manifest["network"]
-        self.weights = load(members["weights.safetensors"])
+        stored = load(members["weights.safetensors"])
+        self.weights = {name: tensor.to(device) for name, tensor in stored.items()}
         for name, tensor in self.weights.items():
             self.register_buffer(name.replace(".", "_"), tensor)
 
@@ -67,7 +68,8 @@ class Twin(nn.Module):
         heads, span = shape["heads"], shape["span"]
         state = self.layer(f"{name}.embed", x)
         for at, dilation in enumerate(shape["dilations"]):
-            taps = history.push(normalise(state), 2 * dilation + 1)[[2 * dilation, dilation, 0]]
+            # A list of indices would be copied from the host, which a CUDA graph cannot capture.
+            taps = history.push(normalise(state), 2 * dilation + 1)[::dilation].flip(0)
             state = state + silu(self.layer(f"{name}.conv.{at}", taps.reshape(1, -1)))
         normal = memory = normalise(state)
         for at in range(shape["blocks"]):
@@ -105,7 +107,7 @@ class Twin(nn.Module):
         )
 
     def log_count(self, sources: dict[str, Tensor], p: Tensor, history: History) -> Tensor:
-        real = history.push(torch.full((1, 1), float(bool(history.cached))), 64)
+        real = history.push(p.new_full((1, 1), float(bool(history.cached))), 64)
         distances = [
             self.density(at, sources, real, history) for at in range(len(self.shape["densities"]))
         ]

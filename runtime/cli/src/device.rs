@@ -68,3 +68,25 @@ fn if_faster(
 pub fn describe() -> Result<String, Error> {
     Gpu::find().map(|gpu| gpu.to_string())
 }
+
+#[cfg(test)]
+mod tests {
+    use onset::student::TrunkShape;
+    use onset::{Manifest, Precision, Shape};
+
+    use super::*;
+
+    #[test]
+    fn only_the_faster_of_two_detectors_is_chosen() {
+        // A model with a hundred times the work stands for the slower device.
+        let [small, large] = [64, 1024].map(|width| {
+            let body = TrunkShape { width, ..Shape::sensor().body };
+            let shape = Shape { body, ..Shape::sensor() };
+            let weights = shape.random_weights(0);
+            Bundle::new(Manifest::for_shape(shape, Precision::Int8), weights).unwrap()
+        });
+        let [mut fast, mut slow] = [&small, &large].map(|bundle| Detector::new(bundle).unwrap());
+        assert!(if_faster(&small, fast.clone(), &mut slow).unwrap().is_some());
+        assert!(if_faster(&small, slow, &mut fast).unwrap().is_none());
+    }
+}
