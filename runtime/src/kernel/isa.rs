@@ -1,11 +1,19 @@
 //! The instruction sets, and the choice between them at run time.
 
-use fearless_simd::{Level, Simd, i8x64, i32x16, prelude::*};
+use fearless_simd::{Level, Simd, f32x16, i8x64, i32x16, prelude::*};
+
+use super::vector::Line;
 
 /// What differs between instruction sets.
 pub trait Isa: Simd {
     /// Whether [`Isa::dot4`] reads its input as unsigned bytes, which hold each value plus 128.
     const UNSIGNED_INPUT: bool = false;
+
+    /// The nearest integers, with ties to even.
+    #[inline(always)]
+    fn nearest(self, values: f32x16<Self>) -> i32x16<Self> {
+        values.round_ties_even().to_int()
+    }
 
     /// Adds to each lane the dot product of its four weights with the four bytes of `input`.
     /// No value is -128.
@@ -14,6 +22,33 @@ pub trait Isa: Simd {
         let input: i8x64<Self> = i32x16::splat(self, input).bitcast();
         sums + weights.pairwise_dot_product(input).pairwise_widening_add()
     }
+
+    /// Adds to each lane the dot product of its row with `input`, whose length is a multiple of
+    /// four. For each four bytes of `input`, `panel` has a line of weights for each vector of sums.
+    #[inline(always)]
+    fn dot_panel<const N: usize>(
+        self,
+        mut sums: [i32x16<Self>; N],
+        panel: &[[Line; N]],
+        input: &[i32],
+    ) -> [i32x16<Self>; N] {
+        for (lines, &four) in panel.iter().zip(input) {
+            for (sum, line) in sums.iter_mut().zip(lines) {
+                let weights = i8x64::load_array_ref(self, bytemuck::cast_ref(line));
+                *sum = self.dot4(*sum, weights, four);
+            }
+        }
+        sums
+    }
+}
+
+/// Where this CPU's [`Isa::dot_panel`] expects a weight in a line: four columns of 16 rows.
+pub(super) fn byte_in_line(row: usize, column: usize) -> usize {
+    #[cfg(target_arch = "aarch64")]
+    if !super::neon::has_dot_product() {
+        return super::neon::byte_for_widening(row, column);
+    }
+    4 * row + column
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -60,9 +95,6 @@ mod x86 {
     }
 }
 
-#[cfg(target_arch = "aarch64")]
-impl Isa for fearless_simd::Neon {}
-
 /// An instruction set that this CPU has. A value is proof that it is safe to use.
 #[derive(Clone, Copy, Debug)]
 pub enum Kernel {
@@ -75,7 +107,7 @@ pub enum Kernel {
     /// Any x86-64 CPU. It emulates fused multiply-add, so it is slow.
     #[cfg(target_arch = "x86_64")]
     Sse2(fearless_simd::Sse2),
-    /// Any 64-bit Arm CPU.
+    /// Any 64-bit Arm CPU. It uses the dot-product extension if there is one.
     #[cfg(target_arch = "aarch64")]
     Neon(fearless_simd::Neon),
 }
@@ -112,6 +144,8 @@ impl Kernel {
             Kernel::Avx2(_) => "avx2",
             #[cfg(target_arch = "x86_64")]
             Kernel::Sse2(_) => "sse2",
+            #[cfg(target_arch = "aarch64")]
+            Kernel::Neon(_) if super::neon::has_dot_product() => "neon-dot",
             #[cfg(target_arch = "aarch64")]
             Kernel::Neon(_) => "neon",
         }

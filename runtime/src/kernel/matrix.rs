@@ -4,10 +4,10 @@
 //! inputs are broadcast over them one at a time (four at a time in int8).
 
 use bytemuck::Zeroable;
-use fearless_simd::{f32x16, i8x16, i8x64, i32x16, prelude::*};
+use fearless_simd::{f32x16, i8x16, i32x16, prelude::*};
 use serde::{Deserialize, Serialize};
 
-use super::Isa;
+use super::isa::{Isa, byte_in_line};
 use super::vector::{LANES, Line, Vector, load, padded, starts, store, weigh_rows};
 
 /// Outputs in a full panel.
@@ -69,7 +69,7 @@ impl Matrix {
             Precision::Int8 => {
                 let groups = padded(columns) / 4;
                 let mut lines = vec![Line::zeroed(); rows * groups / LANES];
-                let bytes: &mut [i8] = bytemuck::cast_slice_mut(&mut lines);
+                let bytes: &mut [[i8; 64]] = bytemuck::cast_slice_mut(&mut lines);
                 let (mut scales, mut offsets) = (Vector::zeros(rows), vec![0; rows]);
                 for (row, values) in weights.chunks(columns).enumerate() {
                     let largest = values.iter().fold(f32::MIN_POSITIVE, |a, w| a.max(w.abs()));
@@ -77,7 +77,8 @@ impl Matrix {
                     let (first, stride) = place(row, groups);
                     for (column, weight) in values.iter().enumerate() {
                         let byte = (weight / largest * 127.0).round_ties_even() as i8;
-                        bytes[(first + column / 4 * stride) * 4 + column % 4] = byte;
+                        let line = (first + column / 4 * stride) / LANES;
+                        bytes[line][byte_in_line(row % LANES, column % 4)] = byte;
                         offsets[row] -= 128 * i32::from(byte);
                     }
                 }
@@ -141,12 +142,7 @@ impl Matrix {
                     }
                 }
                 let panel = weights[first / LANES * input.len()..].as_chunks::<N>().0;
-                for (lines, &four) in panel.iter().zip(input) {
-                    for (sum, line) in exact.iter_mut().zip(lines) {
-                        let weights = i8x64::load_array_ref(isa, bytemuck::cast_ref(line));
-                        *sum = isa.dot4(*sum, weights, four);
-                    }
-                }
+                let exact = isa.dot_panel(exact, panel, input);
                 for (vector, sum) in sums.iter_mut().enumerate() {
                     let scale = load(isa, scales, first + vector * LANES) * input_scale;
                     *sum = exact[vector].to_float::<f32x16<I>>().mul_add_precise(scale, *sum);
@@ -159,7 +155,7 @@ impl Matrix {
     }
 }
 
-/// Rounds `input` to bytes in the form that [`Isa::dot4`] takes, and returns their scale.
+/// Rounds `input` to bytes in the form that [`Isa::dot_panel`] takes, and returns their scale.
 #[inline(always)]
 fn quantise<I: Isa>(isa: I, input: &[f32], quantised: &mut [i32]) -> f32 {
     let mut largest = f32x16::splat(isa, 1e-20);
@@ -170,8 +166,7 @@ fn quantise<I: Isa>(isa: I, input: &[f32], quantised: &mut [i32]) -> f32 {
     let factor = 127.0 / largest;
     let bytes: &mut [i8] = bytemuck::cast_slice_mut(quantised);
     for at in starts(input.len()) {
-        let rounded: i32x16<I> = (load(isa, input, at) * factor).round_ties_even().to_int();
-        let (low, high) = rounded.split();
+        let (low, high) = isa.nearest(load(isa, input, at) * factor).split();
         let (low, high) = low.narrow(high).split();
         let narrow: i8x16<I> = low.narrow(high);
         let narrow = if I::UNSIGNED_INPUT { narrow ^ i8::MIN } else { narrow };

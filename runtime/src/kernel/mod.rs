@@ -1,11 +1,13 @@
 //! Vector arithmetic, written once over 16-lane vectors and compiled for each instruction set.
 //!
 //! Every kernel uses the same lanes, the same order of summation and fused multiply-add, so all
-//! instruction sets give the same bits. Only the four-byte dot product in [`Isa`] differs.
+//! instruction sets give the same bits. Only the exact int8 sums in [`Isa`] differ in method.
 
 mod isa;
 pub mod math;
 mod matrix;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 pub mod vector;
 
 pub use isa::{Isa, Kernel};

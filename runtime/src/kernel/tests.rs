@@ -106,3 +106,29 @@ fn normalisation_and_softmax_match_the_reference() {
         assert!((weights[at] / sum - x.exp() / total).abs() < 1e-7);
     }
 }
+
+#[test]
+fn ties_round_to_even() {
+    for (x, nearest) in [(0.5, 0), (1.5, 2), (2.5, 2), (-2.5, -2), (-126.51, -127), (0.49, 0)] {
+        assert_eq!(agreed(|k| with_isa!(k, isa => isa.nearest(f32x16::splat(isa, x))[0])), nearest);
+    }
+}
+
+/// Arm takes four rows at a time, and the last row may end before its stride does.
+#[test]
+fn rows_are_weighed_in_order_whatever_their_count() {
+    let (mut rng, stride) = (Pcg64::seed_from_u64(3), 3 * LANES);
+    for count in 1..=9 {
+        let weights = random(&mut rng, count);
+        let rows = random(&mut rng, (count - 1) * stride + LANES);
+        let sums: [f32; LANES] = agreed(|kernel| {
+            with_isa!(kernel, isa => {
+                vector::weigh_rows(isa, [f32x16::splat(isa, 1.0)], &weights, &rows, stride)[0].into()
+            })
+        });
+        for (lane, sum) in sums.into_iter().enumerate() {
+            let terms = rows[lane..].iter().step_by(stride).zip(&weights);
+            assert_eq!(sum, terms.fold(1.0, |sum, (x, weight)| x.mul_add(*weight, sum)));
+        }
+    }
+}

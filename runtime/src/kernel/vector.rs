@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 
 use bytemuck::{Pod, Zeroable};
-use fearless_simd::{Simd, f32x16, prelude::*};
+use fearless_simd::{Simd, f32x4, f32x16, prelude::*};
 
 /// Values in one vector.
 pub const LANES: usize = 16;
@@ -19,7 +19,7 @@ pub const fn padded(length: usize) -> usize {
 /// One cache line. A load that straddles two costs twice as much.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, align(64))]
-pub(super) struct Line([u8; 64]);
+pub struct Line([u8; 64]);
 
 /// Floats on cache-line boundaries, padded with zeros to whole vectors.
 #[derive(Clone, Debug)]
@@ -146,11 +146,33 @@ pub fn weigh_rows<S: Simd, const N: usize>(
     rows: &[f32],
     stride: usize,
 ) -> [f32x16<S>; N] {
-    for (index, &weight) in weights.iter().enumerate() {
-        let row = &rows[index * stride..][..N * LANES];
-        for (vector, sum) in sums.iter_mut().enumerate() {
-            *sum = load(simd, row, vector * LANES).mul_add_precise(weight, *sum);
+    let mut done = 0;
+    // Arm multiplies by any lane of a register, so four rows can share one load of their weights.
+    if cfg!(target_arch = "aarch64") {
+        for (four, rows) in weights.as_chunks().0.iter().zip(rows.chunks_exact(4 * stride)) {
+            let four = f32x4::load_array_ref(simd, four);
+            weigh_row(simd, &mut sums, four[0], rows);
+            weigh_row(simd, &mut sums, four[1], &rows[stride..]);
+            weigh_row(simd, &mut sums, four[2], &rows[2 * stride..]);
+            weigh_row(simd, &mut sums, four[3], &rows[3 * stride..]);
+            done += 4;
         }
     }
+    for (index, &weight) in weights[done..].iter().enumerate() {
+        weigh_row(simd, &mut sums, weight, &rows[(done + index) * stride..]);
+    }
     sums
+}
+
+#[inline(always)]
+fn weigh_row<S: Simd, const N: usize>(
+    simd: S,
+    sums: &mut [f32x16<S>; N],
+    weight: f32,
+    row: &[f32],
+) {
+    let row = &row[..N * LANES];
+    for (vector, sum) in sums.iter_mut().enumerate() {
+        *sum = load(simd, row, vector * LANES).mul_add_precise(weight, *sum);
+    }
 }
