@@ -22,6 +22,8 @@ pub struct Driver {
     /// Scales the labelled manoeuvres alone.
     strength: f64,
     signals: [bool; 2],
+    reversing: bool,
+    cruising: bool,
     /// The unsteadiness of the foot and of the hands, in m/s².
     wander: [f64; 2],
     rows: usize,
@@ -43,22 +45,28 @@ impl Driver {
             courtesy,
             strength,
             signals: [false; 2],
+            reversing: false,
+            cruising: false,
             wander: [0.0; 2],
             rows: 0,
             csv: HEADER.into(),
         };
         if driver.random.random_bool(0.5) {
             driver.vehicle.speed = driver.between(5.0, 25.0);
+        } else {
+            driver.stop();
         }
         while (driver.rows as f64) < minutes * 60.0 * RATE {
             driver.cruise();
             let side = if driver.random.random_bool(0.5) { 1.0 } else { -1.0 };
-            match driver.random.random_range(0..20) {
+            match driver.random.random_range(0..23) {
                 0..6 => driver.turn(side, false),
                 6..8 => driver.turn(1.0, true),
                 8..13 => driver.change_lane(side),
                 13..15 => driver.brake_hard(),
                 15..17 => driver.accelerate_hard(),
+                17..19 => driver.leave_parking_space(side),
+                19 => driver.use_cruise_control(),
                 _ => driver.stop(),
             }
         }
@@ -79,6 +87,8 @@ impl Driver {
             acceleration: acceleration + moving * self.wander[0],
             curvature: curvature + moving * self.wander[1] / (speed * speed).max(50.0),
             signals: self.signals,
+            reversing: self.reversing,
+            cruising: self.cruising,
         };
         let readings =
             self.vehicle.step(intent, &mut self.random).map(|reading| (reading as f32).to_string());
@@ -105,22 +115,61 @@ impl Driver {
         }
     }
 
-    /// Drives on, along a road that may bend.
+    /// Drives on, along a road that may bend, either way in turn, by less than a turn.
     fn cruise(&mut self) {
         let target =
-            self.between(5.0, 17.0) * if self.random.random_bool(0.25) { 2.0 } else { 1.0 };
+            self.between(3.0, 17.0) * if self.random.random_bool(0.25) { 2.3 } else { 1.0 };
         self.reach(target);
-        let lateral = if self.random.random_bool(0.4) { self.between(-1.5, 1.5) } else { 0.0 };
-        let bend = (lateral / (target * target)).clamp(-1.0 / 150.0, 1.0 / 150.0);
-        let seconds = self.between(2.0, 10.0) + if bend == 0.0 { 0.0 } else { 8.0 };
-        self.during(seconds, BACKGROUND, |share, speed| {
-            (0.3 * (target - speed), bend * (PI * share).sin().powi(2))
+        let bends = if self.random.random_bool(0.5) { self.random.random_range(1..4) } else { 0 };
+        for _ in 0..bends {
+            let (lateral, angle) = (self.between(-2.0, 2.0), self.between(8.0, 38.0).to_radians());
+            let bend = (lateral / (target * target)).clamp(-1.0 / 55.0, 1.0 / 55.0);
+            let seconds = (2.0 * angle / (bend.abs() * target)).min(14.0);
+            self.during(seconds, BACKGROUND, |share, speed| {
+                (0.3 * (target - speed), bend * (PI * share).sin().powi(2))
+            });
+        }
+        let seconds = self.between(2.0, 10.0);
+        self.during(seconds, BACKGROUND, |_, speed| (0.3 * (target - speed), 0.0));
+    }
+
+    /// Follows traffic with both feet off the pedals, and perhaps overtakes.
+    fn use_cruise_control(&mut self) {
+        self.reach(self.vehicle.speed.max(14.0));
+        self.cruising = true;
+        for _ in 0..2 {
+            let (target, seconds) = (self.between(10.0, 33.0), self.between(3.0, 12.0));
+            self.reach(target);
+            self.during(seconds, BACKGROUND, |_, speed| (0.3 * (target - speed), 0.0));
+            if self.random.random_bool(0.4) {
+                let side = self.between(-1.0, 1.0).signum();
+                self.change_lane(side);
+            }
+        }
+        self.cruising = false;
+    }
+
+    /// Swings out at walking pace and near full lock, forwards or backwards. A turn is named for the
+    /// way that the heading moves, so backing up with the wheel to the left is a right turn.
+    fn leave_parking_space(&mut self, side: f64) {
+        self.stop();
+        self.reversing = self.random.random_bool(0.6);
+        let (radius, angle) = (self.between(4.2, 8.0), self.between(55.0, 100.0).to_radians());
+        let pace = self.between(1.3, 3.0) * self.strength.sqrt();
+        let lock = if self.reversing { -side / radius } else { side / radius };
+        let lead = self.between(0.5, 2.5);
+        self.during(lead, BACKGROUND, |share, _| (0.3, 0.2 * share * lock));
+        self.during(1.5 * angle * radius / pace, turn_to(side), |share, speed| {
+            let target = pace * (PI * (0.1 + 0.85 * share)).sin();
+            (2.0 * (target - speed), lock * (1.5 * (PI * (0.05 + 0.9 * share)).sin()).min(1.0))
         });
+        self.during(1.5, BACKGROUND, |share, _| (-1.5, 0.2 * lock * (1.0 - share)));
+        self.reversing = false;
     }
 
     fn stop(&mut self) {
         self.reach(0.0);
-        let (held, parked) = (self.between(1.0, 5.5).powi(2), self.between(-20.0, 40.0));
+        let (held, parked) = (self.between(1.0, 4.5).powi(2), self.between(-20.0, 25.0));
         // The wheel stays wherever it was left.
         let (pressure, wheel) = (self.between(0.5, 5.0), 0.2 * self.between(-1.0, 1.0).powi(3));
         self.during(held, BACKGROUND, |_, _| (-pressure, wheel));
@@ -146,13 +195,7 @@ impl Driver {
         self.signal(side);
         // A sine of curvature: the wheel winds on, then off. Its mean is 2/π of its peak.
         let seconds = angle.to_radians() * radius / target * PI / 2.0;
-        let label = if about {
-            "u_turn"
-        } else if side > 0.0 {
-            "left_turn"
-        } else {
-            "right_turn"
-        };
+        let label = if about { "u_turn" } else { turn_to(side) };
         self.during(seconds, label, |share, speed| {
             (0.8 * (target - speed) + share * share, side * (PI * share).sin() / radius)
         });
@@ -179,11 +222,26 @@ impl Driver {
         self.during(seconds, "hard_braking", |_, _| (-rate, 0.0));
     }
 
+    /// Through one gear or several, with the foot off the pedal between them.
     fn accelerate_hard(&mut self) {
-        let from = self.between(0.0, 12.0);
+        let from = self.between(0.0, 20.0);
         self.reach(self.vehicle.speed.min(from));
-        let (rate, seconds) =
-            (self.between(3.0, 4.0) * self.vigour.sqrt() * self.strength, self.between(2.0, 4.5));
-        self.during(seconds, "hard_acceleration", |_, _| (rate, 0.0));
+        let mut rate = self.between(3.2, 5.0) * self.vigour.sqrt() * self.strength;
+        loop {
+            let (seconds, lateral) = (self.between(2.0, 4.0), self.between(-1.3, 1.3).powi(3));
+            self.during(seconds, "hard_acceleration", |share, speed| {
+                (rate, lateral * (PI * share).sin().powi(2) / (speed * speed).max(80.0))
+            });
+            if self.vehicle.speed > 30.0 || self.random.random_bool(0.65) {
+                return;
+            }
+            let shift = self.between(0.3, 0.7);
+            self.during(shift, "hard_acceleration", |_, _| (-0.5, 0.0));
+            rate = (0.8 * rate).max(2.8);
+        }
     }
+}
+
+fn turn_to(side: f64) -> &'static str {
+    if side > 0.0 { "left_turn" } else { "right_turn" }
 }

@@ -1,6 +1,7 @@
 //! `onset-train simulate`: labelled drives from a vehicle model, to try Onset without any data.
 
 mod driver;
+mod sensors;
 mod vehicle;
 
 use std::fs;
