@@ -7,8 +7,8 @@ use crate::features::Extractor;
 use crate::framer::{Framed, Framer, Framing};
 use crate::student::{Engine, Student};
 use crate::{
-    Accelerator, Bundle, EndReason, Event, Evidence, Fallback, Health, Input, Kernel, Manifest,
-    Result, Time, Weights,
+    Accelerator, Bundle, Channel, EndReason, Event, Evidence, Fallback, Health, Input, Kernel,
+    Manifest, Result, Time, Weights,
 };
 
 /// Everything that is known about one frame.
@@ -162,6 +162,12 @@ impl Detector {
     /// The network on the CPU, with its history as it is now unless an accelerator holds that.
     pub fn student(&self) -> &Student {
         &self.inference.engine.student
+    }
+
+    /// Takes the model's channels with other timeouts, for a vehicle that sends them at another pace
+    /// than in training. Call it between recordings.
+    pub fn set_timeouts(&mut self, channels: &[Channel]) {
+        self.framer.set_timeouts(channels);
     }
 
     /// The name of the accelerator in use, or else of the CPU's kernel.

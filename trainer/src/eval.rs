@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use onset::{Bundle, Detector, Manifest};
 use serde::{Deserialize, Serialize};
 
-use crate::data::{Dataset, LabelRules, Part, Recipe, Stretch};
+use crate::data::{Dataset, LabelRules, Part, Recipe, Stretch, VehicleFiles};
 use crate::destination::{check_destination, write_whole};
 use crate::metrics::{Deletion, Evaluation};
 use crate::{report, scores};
@@ -26,6 +26,8 @@ pub struct Arguments {
     model: PathBuf,
     /// A folder of recordings, or a TOML recipe
     data: PathBuf,
+    #[command(flatten)]
+    vehicle: VehicleFiles,
     /// The part to score [default: the test part, or else all that the model has not seen]
     #[arg(long)]
     split: Option<Choice>,
@@ -64,7 +66,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     if let Some(path) = &arguments.report {
         check_destination(path, "a report", b"<!DOCTYPE html>")?;
     }
-    let mut recipe = Recipe::load(&arguments.data)?;
+    let mut recipe = Recipe::load(&arguments.data, &arguments.vehicle)?;
     if !recipe.is_written {
         recipe.labels =
             LabelRules::deserialize(&bundle.manifest().training["labels"]).unwrap_or_default();

@@ -10,13 +10,15 @@ use npyz::WriterBuilder;
 use serde_json::json;
 
 use crate::batch::{Sampler, Standard};
-use crate::data::{Dataset, Label, Part, Recipe};
+use crate::data::{Dataset, Label, Part, Recipe, VehicleFiles};
 use crate::random::generator;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A folder of recordings, or a TOML recipe
     data: PathBuf,
+    #[command(flatten)]
+    vehicle: VehicleFiles,
     /// A new or empty folder
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -27,13 +29,13 @@ pub struct Arguments {
     seed: u64,
 }
 
-pub fn run(Arguments { data, out, augmented, seed }: Arguments) -> Result<()> {
+pub fn run(Arguments { data, vehicle, out, augmented, seed }: Arguments) -> Result<()> {
     ensure!(
         fs::read_dir(&out).map_or(true, |mut files| files.next().is_none()),
         "{}: the folder is not empty",
         out.display()
     );
-    let data = Dataset::for_training(&Recipe::load(&data)?)?;
+    let data = Dataset::for_training(&Recipe::load(&data, &vehicle)?)?;
     let sampler = Sampler::new(&data, Standard::fit(&data)?, true, onset::HISTORY).labelled();
     let (features, classes) = (data.feature_count(), data.classes.names.len());
 

@@ -9,7 +9,7 @@ use onset::{Bundle, HISTORY, Thresholds};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::data::{Content, Dataset, LabelRules, Part, Recipe};
+use crate::data::{Content, Dataset, LabelRules, Part, Recipe, VehicleFiles};
 use crate::destination::{check_destination, write_whole};
 use crate::device::{self, Device};
 use crate::eval::Seen;
@@ -29,6 +29,8 @@ enum Preset {
 pub struct Training {
     /// A folder of recordings, or a TOML recipe
     data: PathBuf,
+    #[command(flatten)]
+    vehicle: VehicleFiles,
     /// Frames a second [default: the recipe's, or 5]
     #[arg(long)]
     fps: Option<f64>,
@@ -48,7 +50,7 @@ pub struct Training {
 
 impl Training {
     pub fn recipe(&self) -> Result<Recipe> {
-        let mut recipe = Recipe::load(&self.data)?;
+        let mut recipe = Recipe::load(&self.data, &self.vehicle)?;
         recipe.fps = self.fps.or(recipe.fps);
         recipe.training.steps = self.steps.or(recipe.training.steps);
         recipe.labels.unseen.extend_from_slice(&self.unseen);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use onset::{Bundle, Detector};
+use onset::{Bundle, Detector, Fallback};
 use onset_cuda::{Error, Gpu};
 use serde::{Deserialize, Serialize};
 
@@ -62,6 +62,15 @@ fn if_faster(
         median(&mut gpu) < MARGIN * median(cpu)
     });
     gpu.fallback().cause().map_or(Ok(is_faster.then_some(gpu)), |fault| Err(fault.into()))
+}
+
+/// Says so, once, if the GPU has failed and the CPU has taken over.
+pub fn tell_once(fallback: &mut Option<Fallback>) {
+    if let Some(cause) =
+        fallback.take_if(|fallback| fallback.cause().is_some()).as_ref().and_then(Fallback::cause)
+    {
+        tell("warning", format!("running on the CPU, since the GPU failed: {cause}"));
+    }
 }
 
 /// One line on the GPU and its driver, or why there is none that can be used.

@@ -1,9 +1,14 @@
 //! The `onset` program: runs, times and inspects bundles.
 
 mod bench;
+mod convert;
 mod device;
+mod features;
+mod inputs;
 mod inspect;
 mod run;
+mod signals;
+mod stop;
 
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
@@ -15,8 +20,12 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "onset", version)]
 enum Command {
-    /// Detect actions in a recording or a live pipe
+    /// Detect actions in a recording, or live
     Run(run::Arguments),
+    /// List what a log or a bus carries, or draft a vehicle profile
+    Signals(signals::Arguments),
+    /// Write a recording as a decoded CSV
+    Convert(convert::Arguments),
     /// Time one step of a model on this machine
     Bench(bench::Arguments),
     /// Check a bundle and describe it
@@ -31,6 +40,8 @@ fn tell(kind: &str, message: impl Display) {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(arguments) => run::run(arguments),
+        Command::Signals(arguments) => signals::run(arguments),
+        Command::Convert(arguments) => convert::run(arguments),
         Command::Bench(arguments) => bench::run(arguments),
         Command::Inspect(arguments) => inspect::run(arguments),
     };

@@ -25,6 +25,11 @@ impl Liveness {
         self.lead < self.silence.saturating_mul(2)
     }
 
+    /// The time waited since the last row.
+    pub fn silence(&self) -> Time {
+        self.silence
+    }
+
     /// Notes a wait. True if data has thereby become overdue.
     pub fn waited(&mut self, time: Time) -> bool {
         let is_overdue = |this: &Self| this.is_live() && this.silence >= this.patience;

@@ -6,7 +6,7 @@ use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
 /// A path in which `{name}` and `*` stand for part of a file's or folder's name, and `**/` for any
-/// folders. Files whose blanks are filled alike belong to one recording. Case is ignored.
+/// folders. `{a,b}` is either text. Files whose blanks are filled alike belong to one recording. Case is ignored.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Pattern {
@@ -39,6 +39,10 @@ fn expression(mut pattern: &str) -> String {
     while let Some(first) = pattern.chars().next() {
         let named = pattern.strip_prefix('{').and_then(|rest| rest.split_once('}'));
         let (part, rest) = match (named, pattern.strip_prefix("**/")) {
+            (Some((choices, rest)), _) if choices.contains(',') => {
+                let choices: Vec<_> = choices.split(',').map(regex_lite::escape).collect();
+                (format!("(?:{})", choices.join("|")), rest)
+            }
             (Some((name, rest)), _) => (format!("(?<{name}>[^/]+?)"), rest),
             (_, Some(rest)) => ("(?:(.+)/)?".into(), rest),
             _ if first == '*' => ("([^/]*?)".into(), &pattern[1..]),

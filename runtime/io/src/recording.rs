@@ -1,137 +1,91 @@
-//! The files of one recording, merged by time and read as a model's channels.
+//! A recording as a source of a model's inputs.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use onset::pipeline::{BATCH, Source};
-use onset::{Channel, Input, MAX_CHANNELS, Manifest, SECOND, Time, nanoseconds};
+use onset::{Channel, Input, Manifest, SECOND, Time, nanoseconds, seconds};
 
-use crate::csv::{Next, Table};
-use crate::liveness::Liveness;
-use crate::track::Track;
-use crate::{Error, Reading, Result, Stream};
+use crate::{Error, Options, Reader, Reading, Result, Value, Wishes};
 
-/// A source of samples from files or pipes. A row that cannot be read is an error, unless it is a
-/// last row that was cut off or it comes from a live pipe; then it is skipped and counted.
+/// The shortest silence of a live pipe that is a gap, in seconds.
+const LEAST_PATIENCE: f64 = 0.75;
+
+/// A source of samples from files, pipes or live devices.
 pub struct Recording {
-    tracks: Vec<Track>,
+    reader: Reader,
     channels: Vec<Channel>,
-    notes: Vec<String>,
-    liveness: Liveness,
+    /// Values that did not fit the last batch start at `next`.
+    values: Vec<Value>,
+    next: usize,
+    /// What the reader's last read returned.
+    more: Result<bool>,
+    samples: Vec<u64>,
     time: Option<Time>,
-    /// The rows' own time so far, without its jumps.
+    /// The recording's own time so far, without its jumps.
     duration: Time,
-    /// The first row that was skipped, and how many were.
-    skipped: Option<(Error, u64)>,
 }
 
 impl Recording {
-    /// Opens `paths` by the bundle's reading rules. `-` is standard input, and the wait for a pipe's
-    /// first rows ends once `stop` is set.
+    /// Opens `paths` by the bundle's reading rules, with no profile or DBC. `-` is standard input,
+    /// and the wait for a pipe's first rows ends once `stop` is set.
     pub fn open(paths: &[PathBuf], manifest: &Manifest, stop: &Arc<AtomicBool>) -> Result<Self> {
-        let reading = Reading::of(manifest)
-            .map_err(|error| Error::new("the bundle's reading rules", error))?;
-        // All are opened before any is read, since one program may be opening several pipes.
-        let streams = paths.iter().map(|path| Stream::open(path)).collect::<Result<Vec<_>>>()?;
-        let (mut tables, mut notes) = (Vec::new(), Vec::new());
-        for (position, (path, stream)) in paths.iter().zip(streams).enumerate() {
-            let rule = reading.rule_for(path, position, paths.len());
-            let mut table = Table::open(stream.stopped_by(stop.clone()), &rule)?;
-            if paths.len() > 1 && !table.sheet().has_header() && !rule.pattern.fits_end_of(path) {
-                notes.push(format!(
-                    "by its position, {} is read as {:?}",
-                    table.name(),
-                    rule.columns.unwrap_or_default()
-                ));
-            }
-            tables.push(table);
-        }
-        let mut recording = Self::new(tables, &manifest.channels)?;
-        recording.notes.extend(notes);
-        Ok(recording)
+        Self::open_with(paths, manifest, &Options { stop: stop.clone(), ..Options::default() })
     }
 
-    /// Finds each channel's column among `tables`.
-    pub fn new(tables: Vec<Table>, channels: &[Channel]) -> Result<Self> {
-        let (tracks, absent) = Track::bind(tables, channels)?;
-        let notes = (!absent.is_empty())
-            .then(|| format!("running without the optional channels {absent:?}"))
-            .into_iter()
-            .collect();
-        let timeouts = channels
-            .iter()
-            .filter(|channel| !channel.optional)
-            .filter_map(|channel| channel.timeout);
-        let liveness = Liveness::new(nanoseconds(timeouts.fold(f64::INFINITY, f64::min).max(1.0)));
-        Ok(Self {
-            tracks,
+    /// As [`Recording::open`], for a vehicle.
+    pub fn open_with(paths: &[PathBuf], manifest: &Manifest, options: &Options) -> Result<Self> {
+        let reading = Reading::of(manifest)
+            .map_err(|error| Error::new("the bundle's reading rules", error))?;
+        let channels = options.vehicle.paced(&manifest.channels);
+        Ok(Self::new(Reader::open(paths, &reading, Wishes::of(&channels), options)?, &channels))
+    }
+
+    /// Takes a reader that was opened with [`Wishes::of`] these channels.
+    pub fn new(mut reader: Reader, channels: &[Channel]) -> Self {
+        let required = channels.iter().filter(|channel| !channel.optional);
+        let timeout = required.filter_map(|channel| channel.timeout).fold(f64::INFINITY, f64::min);
+        reader.set_patience(nanoseconds(timeout.max(LEAST_PATIENCE)));
+        Self {
+            reader,
             channels: channels.into(),
-            notes,
-            liveness,
+            values: Vec::with_capacity(4 * BATCH),
+            next: 0,
+            more: Ok(true),
+            samples: vec![0; channels.len()],
             time: None,
             duration: 0,
-            skipped: None,
-        })
+        }
     }
 
     /// What the user should know before the run.
-    pub fn notes(&self) -> &[String] {
-        &self.notes
+    pub fn notes(&self) -> Vec<String> {
+        self.reader.notes()
     }
 
-    /// What the user should know of the rows so far.
+    /// What the user should know of the records so far.
     pub fn warnings(&self) -> Vec<String> {
-        let skipped = self.skipped.iter().map(|(first, count)| {
-            format!("skipped {count} cut or garbled rows; the first: {first}")
-        });
-        let of_track = |track: &Track| {
-            [track.table.warning(), track.slow_channels(&self.channels, self.duration)]
+        let absent = Some(self.reader.never_came()).filter(|absent| !absent.is_empty());
+        let absent = absent.map(|absent| format!("the optional channels {absent:?} never came"));
+        self.reader.warnings().into_iter().chain(absent).chain(self.slow_channels()).collect()
+    }
+
+    /// Whether any input is a pipe or live, so that results should not wait in a buffer.
+    pub fn has_pipe(&self) -> bool {
+        !self.reader.is_stored()
+    }
+
+    /// Names the periodic channels that came at less than half their rate in training.
+    fn slow_channels(&self) -> Option<String> {
+        let describe = |(channel, &samples): (&Channel, &u64)| {
+            let rate = samples as f64 / seconds(self.duration);
+            let is_slow = channel.timeout.is_some() && samples >= 10 && rate < 0.45 * channel.rate;
+            is_slow.then(|| format!("{} at {rate:.1} Hz, not {:.1}", channel.name, channel.rate))
         };
-        skipped.chain(self.tracks.iter().flat_map(of_track).flatten()).collect()
-    }
-
-    /// Whether any input is a pipe, whose results should not wait in a buffer.
-    pub fn has_pipe(&mut self) -> bool {
-        self.tracks.iter_mut().any(|track| track.table.sheet().stream().is_pipe())
-    }
-
-    /// Appends rows, earliest first, until the batch is full or a track has none ready.
-    fn merge(&mut self, batch: &mut Vec<Input>) -> Result<bool> {
-        while batch.len() + MAX_CHANNELS < BATCH {
-            for at in 0..self.tracks.len() {
-                if self.tracks[at].next == Next::Pending {
-                    match self.tracks[at].table.advance(batch.is_empty()) {
-                        Ok(Next::Pending) => return Ok(true),
-                        Ok(next) => self.tracks[at].next = next,
-                        Err(error) => return self.skip(at, error),
-                    }
-                }
-            }
-            let ready =
-                self.tracks.iter_mut().enumerate().filter(|(_, track)| track.next == Next::Row);
-            let Some((at, track)) = ready.min_by_key(|(_, track)| track.table.order()) else {
-                return Ok(false);
-            };
-            let time = track.table.time();
-            if let Err(error) = track.give(batch) {
-                return self.skip(at, error);
-            }
-            self.duration +=
-                time.saturating_sub(self.time.replace(time).unwrap_or(time)).clamp(0, SECOND);
-        }
-        Ok(true)
-    }
-
-    #[cold]
-    fn skip(&mut self, track: usize, error: Error) -> Result<bool> {
-        if !error.is_of_one_row()
-            || !(self.liveness.is_live() || self.tracks[track].table.may_be_cut_off())
-        {
-            return Err(error);
-        }
-        self.skipped.get_or_insert((error, 0)).1 += 1;
-        Ok(true)
+        let slow: Vec<_> = self.channels.iter().zip(&self.samples).filter_map(describe).collect();
+        (!slow.is_empty())
+            .then(|| format!("channels came more slowly than in training: {}", slow.join(", ")))
     }
 }
 
@@ -139,22 +93,34 @@ impl Source for Recording {
     type Error = Error;
 
     fn read(&mut self, batch: &mut Vec<Input>) -> Result<bool> {
-        let (before, more) = (self.duration, self.merge(batch)?);
-        let waited = self
-            .tracks
-            .iter_mut()
-            .map(|track| track.table.sheet().stream().take_waited().as_nanos() as Time)
-            .sum();
-        let is_overdue = self.liveness.waited(waited);
-        if !batch.is_empty() {
-            self.liveness.received(self.duration - before);
-        } else if is_overdue {
-            batch.push(Input::Gap);
+        if self.next == self.values.len() && matches!(self.more, Ok(true)) {
+            self.values.clear();
+            (self.next, self.more) = (0, self.reader.read(&mut self.values));
         }
-        Ok(more)
+        let values = &self.values[self.next..self.values.len().min(self.next + BATCH)];
+        self.next += values.len();
+        for &Value { time, signal, value, .. } in values {
+            match (self.samples.get_mut(signal as usize), signal) {
+                (Some(samples), _) => {
+                    *samples += 1;
+                    let before = self.time.replace(time).unwrap_or(time);
+                    self.duration += time.saturating_sub(before).clamp(0, SECOND);
+                    batch.push(Input::Sample { time, channel: signal as u16, value: value as f32 });
+                }
+                (None, Value::TICK) => batch.push(Input::Tick(time)),
+                (None, Value::GAP) => batch.push(Input::Gap),
+                // The framer sees a restart for itself, and other axes were read only to turn these.
+                (None, _) => {}
+            }
+        }
+        match self.more {
+            Ok(true) => Ok(true),
+            _ if self.next < self.values.len() => Ok(true),
+            _ => std::mem::replace(&mut self.more, Ok(false)),
+        }
     }
 
     fn is_live(&self) -> bool {
-        self.liveness.is_live()
+        self.reader.is_live()
     }
 }

@@ -49,6 +49,7 @@ impl TimeUnit {
 #[serde(deny_unknown_fields)]
 pub struct FileRule {
     /// The files that the rule is for.
+    #[serde(default)]
     pub pattern: Pattern,
     /// Put before each column's name to make the channel's.
     #[serde(default)]

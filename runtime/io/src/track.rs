@@ -1,121 +1,92 @@
-//! One file of a recording, with its columns bound to a model's channels.
+//! One file or pipe of a recording, with its values in order.
 
-use onset::{Channel, Input, Time, seconds};
+use onset::seconds;
 
-use crate::csv::{Next, Table};
-use crate::units::{Conversion, conversion};
-use crate::{Error, Result};
+use crate::csv::Next;
+use crate::error::Reach;
+use crate::feed::{Feed, Sink};
+use crate::mapping::Mapping;
+use crate::timeline::{Live, Pause, Timeline};
+use crate::{Error, Value};
 
-struct Binding {
-    column: usize,
-    channel: u16,
-    conversion: Conversion,
-    samples: u64,
-}
+/// The fewest values that are read at once.
+const CHUNK: usize = 2048;
 
 pub(crate) struct Track {
-    pub table: Table,
-    /// Whether the table is at a row that has not been given yet.
-    pub next: Next,
-    bindings: Vec<Binding>,
+    name: String,
+    pub feed: Box<dyn Feed>,
+    pub timeline: Timeline,
+    pub has_ended: bool,
+    /// Why it ended, which is told once the values before that are given.
+    pub failure: Option<Error>,
+    /// How often its clock was set back. Files of one recording are set back together.
+    pub restarts: u64,
+    /// The first row that was skipped, and how many were.
+    skipped: Option<(Error, u64)>,
 }
 
 impl Track {
-    /// Finds each channel's column among `tables`. Returns the tables that have any, and the optional
-    /// channels that none has.
-    pub fn bind(tables: Vec<Table>, channels: &[Channel]) -> Result<(Vec<Self>, Vec<&str>)> {
-        let files = tables.iter().map(Table::name).collect::<Vec<_>>().join(", ");
-        let mut columns = Vec::new();
-        for (index, table) in tables.iter().enumerate() {
-            columns.extend(table.signals().map(|(position, column)| (index, position, column)));
-        }
-        let mut tracks: Vec<_> = tables
-            .into_iter()
-            .map(|table| Self { table, next: Next::Pending, bindings: Vec::new() })
-            .collect();
-        let (mut missing, mut absent) = (Vec::new(), Vec::new());
-        for (channel, Channel { name, unit, optional, .. }) in (0..).zip(channels) {
-            let mut found = columns.iter().filter(|(.., column)| column.is(name));
-            let Some((track, position, column)) = found.next() else {
-                if *optional { &mut absent } else { &mut missing }.push(name.as_str());
-                continue;
-            };
-            if found.next().is_some() {
-                return Err(Error::new(
-                    files,
-                    format!("channel {name:?} is there twice, in what should be one recording"),
-                ));
-            }
-            let Self { table, bindings, .. } = &mut tracks[*track];
-            let Some(conversion) = conversion(column.unit.as_deref(), unit.as_deref()) else {
-                let [from, to] =
-                    [&column.unit, unit].map(|unit| unit.as_deref().unwrap_or_default());
-                let hint = if from.contains(char::REPLACEMENT_CHARACTER) {
-                    "; save the file as UTF-8"
-                } else {
-                    ""
-                };
-                return Err(Error::new(
-                    table.name(),
-                    format!("{name:?} is in {from:?}, which does not convert to {to:?}{hint}"),
-                ));
-            };
-            table.require(*position);
-            bindings.push(Binding { column: *position, channel, conversion, samples: 0 });
-        }
-        tracks.retain(|track| !track.bindings.is_empty());
-        if !missing.is_empty() || tracks.is_empty() {
-            let found: Vec<_> = columns.iter().map(|(.., column)| &column.name).take(50).collect();
-            let missing = if missing.is_empty() { absent } else { missing };
-            return Err(Error::new(
-                files,
-                format!("missing the channels {missing:?}; found {found:?}"),
-            ));
-        }
-        Ok((tracks, absent))
+    pub fn new(name: String, feed: Box<dyn Feed>) -> Self {
+        let timeline = Timeline::new();
+        Self { name, feed, timeline, has_ended: false, failure: None, restarts: 0, skipped: None }
     }
 
-    /// Appends the row's samples, all or none. A row that has none still tells the time.
-    #[inline]
-    pub fn give(&mut self, batch: &mut Vec<Input>) -> Result<()> {
-        let (time, before) = (self.table.time(), batch.len());
-        self.next = Next::Pending;
-        for Binding { column, channel, conversion, samples } in &mut self.bindings {
-            if let Some(value) =
-                self.table.sheet().number(*column).inspect_err(|_| batch.truncate(before))?
+    /// Whether it has no value ready, but may yet have.
+    pub fn is_pending(&self) -> bool {
+        self.timeline.ready().is_empty() && !self.has_ended
+    }
+
+    /// The place of the next value among those of other tracks.
+    pub fn order(&self) -> Option<(u64, onset::Time)> {
+        let next = self.timeline.ready().first()?;
+        Some((self.restarts + u64::from(next.signal == Value::RESTART), next.time))
+    }
+
+    /// Reads one chunk. `if_empty` is what an empty pipe means, and `waited` is set while it is live.
+    /// True if there may be more at once.
+    pub fn read(
+        &mut self,
+        mapping: &mut Mapping,
+        if_empty: Pause,
+        waited: Option<onset::Time>,
+    ) -> bool {
+        self.timeline.compact();
+        let values = &mut self.timeline.values;
+        // As many as are held, so that moving those is a small part of the work.
+        let enough = values.len() + values.len().max(CHUNK);
+        let pause = match self.feed.read(&mut Sink { mapping, values, enough }) {
+            Ok(Next::Row) => Pause::None,
+            Ok(Next::Pending) => if_empty,
+            Ok(Next::End) => Pause::End,
+            Err(error)
+                if error.reach() == Reach::Cut || (error.is_of_one_row() && waited.is_some()) =>
             {
-                batch.push(Input::Sample {
-                    time,
-                    channel: *channel,
-                    value: (value * conversion.factor + conversion.offset) as f32,
-                });
-                *samples += 1;
+                self.skipped.get_or_insert((error, 0)).1 += 1;
+                Pause::None
             }
-        }
-        if batch.len() == before {
-            batch.push(Input::Tick(time));
-        }
-        Ok(())
+            Err(error) => {
+                self.failure = Some(error);
+                Pause::End
+            }
+        };
+        self.has_ended = pause == Pause::End;
+        let live = waited.map(|waited| Live { waited, is_wall_clock: self.feed.has_wall_clock() });
+        self.timeline.settle(pause, live);
+        pause == Pause::None
     }
 
-    /// Names the periodic channels that came at less than half their rate in training, over `duration`.
-    pub fn slow_channels(&self, channels: &[Channel], duration: Time) -> Option<String> {
-        let describe = |binding: &Binding| {
-            let (channel, rate) = (
-                &channels[usize::from(binding.channel)],
-                binding.samples as f64 / seconds(duration),
-            );
-            let is_slow =
-                channel.timeout.is_some() && binding.samples >= 10 && rate < 0.45 * channel.rate;
-            is_slow.then(|| format!("{} at {rate:.1} Hz, not {:.1}", channel.name, channel.rate))
-        };
-        let slow: Vec<_> = self.bindings.iter().filter_map(describe).collect();
-        (!slow.is_empty()).then(|| {
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let skipped = self.skipped.iter().map(|(first, count)| match first.reach() {
+            Reach::Cut if *count == 1 => format!("left out a part that is cut off: {first}"),
+            _ => format!("skipped {count} cut or garbled rows; the first: {first}"),
+        });
+        let restamped = self.timeline.restamped.map(|(count, first)| {
             format!(
-                "{}: channels came more slowly than in training: {}",
-                self.table.name(),
-                slow.join(", ")
+                "{}: {count} records were stamped far from their neighbours, and took their time; the first at {} s",
+                self.name,
+                seconds(first)
             )
-        })
+        });
+        skipped.chain(restamped).chain(self.feed.warnings())
     }
 }

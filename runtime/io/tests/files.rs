@@ -2,8 +2,7 @@
 
 use onset::pipeline::Source;
 use onset::{Channel, Input};
-use onset_io::csv::Table;
-use onset_io::{FileRule, Recording, Stream};
+use onset_io::{FileRule, Reader, Recording, Wishes};
 
 const CLEAN: &str = "time,speed,yaw_rate\n0.00,10.5,-1\n0.05,11,0.25\n0.10,1234.5,2\n";
 const SAMPLES: [(i64, u16, f32); 6] =
@@ -18,16 +17,16 @@ fn read_all(files: &[(&[u8], FileRule)]) -> Result<Vec<(i64, u16, f32)>, String>
         let open = |(at, (bytes, rule)): (usize, &(&[u8], FileRule))| {
             let path = folder.path().join(format!("drive{at}.csv"));
             std::fs::write(&path, bytes).unwrap();
-            Table::open(Stream::open(&path)?, rule)
+            (path, rule.clone())
         };
-        let tables = files.iter().enumerate().map(open).collect::<onset_io::Result<_>>()?;
-        Recording::new(tables, &[speed.clone(), Channel::periodic("yaw_rate", 20.0)])?.drain(
-            |input| {
-                if let Input::Sample { time, channel, value } = input {
-                    samples.push((time, channel, value));
-                }
-            },
-        )
+        let inputs: Vec<_> = files.iter().enumerate().map(open).collect();
+        let channels = [speed.clone(), Channel::periodic("yaw_rate", 20.0)];
+        let reader = Reader::open_ruled(&inputs, Wishes::of(&channels), &Default::default())?;
+        Recording::new(reader, &channels).drain(|input| {
+            if let Input::Sample { time, channel, value } = input {
+                samples.push((time, channel, value));
+            }
+        })
     };
     read().map_err(|error| error.to_string())?;
     assert!(

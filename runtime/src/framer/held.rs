@@ -44,6 +44,10 @@ impl Held {
         }
     }
 
+    pub fn set_timeout(&mut self, seconds: Option<f64>) {
+        self.timeout = seconds.map(nanoseconds);
+    }
+
     /// Forgets all samples, for a new recording.
     pub fn forget(&mut self) {
         (self.value, self.last, self.last_fault, self.frame_fault) = (f32::NAN, None, None, None);

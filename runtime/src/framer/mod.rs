@@ -91,6 +91,12 @@ impl Framer {
         }
     }
 
+    pub(crate) fn set_timeouts(&mut self, channels: &[Channel]) {
+        for (held, channel) in self.channels.iter_mut().zip(channels) {
+            held.set_timeout(channel.timeout);
+        }
+    }
+
     /// How many samples came after their frame had closed, or after a newer one of their channel.
     pub fn late_samples(&self) -> u64 {
         self.late

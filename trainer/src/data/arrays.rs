@@ -6,10 +6,10 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use onset::features::Features;
 use onset::{BACKGROUND, Manifest, Time};
+use onset_io::Array;
 use serde::Deserialize;
 
 use super::classes::{Classes, Label};
-use super::npy::Array;
 use super::recipe::{ArrayRules, Recipe};
 use super::stretch::{Content, Part, Stretch};
 use super::{Dataset, Notes, catalogue, channels, listed, same_name, split};
@@ -97,8 +97,10 @@ pub fn load(recipe: &Recipe, model: Option<&Manifest>, mut notes: Notes) -> Resu
     let framing =
         model.map_or_else(|| channels::framing(recipe, &[]), |model| Ok(model.framing))?;
     let open = |folder: &Path, session: &str| Array::open(&folder.join(format!("{session}.npy")));
-    let targets =
-        sessions.iter().map(|(name, _)| open(&targets, name)).collect::<Result<Vec<_>>>()?;
+    let targets = sessions
+        .iter()
+        .map(|(name, _)| open(&targets, name))
+        .collect::<onset_io::Result<Vec<_>>>()?;
     let (mut classes, columns) = classes(recipe, &info, &targets, model, &mut notes)?;
     let (mut stretches, mut widths) = (Vec::new(), None);
     if let Some(Features::Given { streams }) = model.map(|model| &model.features) {
@@ -108,7 +110,7 @@ pub fn load(recipe: &Recipe, model: Option<&Manifest>, mut notes: Notes) -> Resu
         let arrays = streams
             .iter()
             .map(|stream| open(&root.join(stream), name))
-            .collect::<Result<Vec<_>>>()?;
+            .collect::<onset_io::Result<Vec<_>>>()?;
         let widths =
             widths.get_or_insert_with(|| arrays.iter().map(|array| array.columns).collect());
         for (Array { path, length, columns, .. }, width) in arrays.iter().zip(widths) {

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use onset_io::csv::Table;
-use onset_io::{FileRule, Pattern, Stream};
+use onset_io::{FileRule, Options, Pattern, Reader, Wishes};
 use walkdir::WalkDir;
 
-use super::{Notes, Part, listed, same_name};
+use super::{Notes, Part, Recipe, listed, logs, same_name};
 
 /// One recording, before it is read.
 #[derive(Clone, Debug)]
@@ -22,8 +21,9 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn open(&self) -> onset_io::Result<Vec<Table>> {
-        self.files.iter().map(|(path, rule)| Table::open(Stream::open(path)?, rule)).collect()
+    pub fn open(&self, wishes: Wishes, recipe: &Recipe) -> onset_io::Result<Reader> {
+        let options = Options { vehicle: recipe.vehicle.clone(), ..Options::default() };
+        Reader::open_ruled(&self.files, wishes, &options)
     }
 
     /// What fills the named blank. `folder` is the first file's folder, but for those that name a part.
@@ -96,6 +96,10 @@ pub fn find(
     for rule in rules {
         for file in &files {
             let Some(blanks) = rule.pattern.blanks(file) else { continue };
+            if logs::is_stray(rule, &root.join(file)) {
+                notes.push(format!("left out {file}, which is no log that Onset reads"));
+                continue;
+            }
             let name = blanks.iter().map(|blank| blank.1).collect::<Vec<_>>().join("/");
             let named =
                 blanks.iter().filter_map(|&(name, text)| Some((name?.to_owned(), text.to_owned())));
@@ -111,6 +115,10 @@ pub fn find(
                 .files
                 .push((root.join(file), rule.clone()));
         }
+    }
+    if let Some(entry) = entries.values().find(|entry| entry.files.len() > rules.len()) {
+        let files = listed(entry.files.iter().map(|file| file.0.display()));
+        anyhow::bail!("{files} have one name; keep one, or choose with a pattern in a recipe");
     }
     let (whole, partial): (Vec<_>, Vec<_>) =
         entries.into_values().partition(|entry| entry.files.len() == rules.len());

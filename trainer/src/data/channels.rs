@@ -2,11 +2,12 @@
 
 use anyhow::{Context, Result, ensure};
 use onset::framer::Framing;
-use onset::{Channel, MAX_CHANNELS, MAX_SLOTS, Time, nanoseconds, seconds};
+use onset::{Channel, MAX_CHANNELS, MAX_SLOTS, nanoseconds};
 use onset_io::csv::key;
+use onset_io::{Naming, Pace, Tally};
 
 use super::recipe::Recipe;
-use super::survey::{Signal, Survey};
+use super::survey::Survey;
 use super::{Notes, listed, same_name};
 
 const DEFAULT_FPS: f64 = 5.0;
@@ -15,12 +16,11 @@ const USUAL_SLOTS: f64 = 100.0;
 
 /// The channels, in the order of their names, so that the order of columns changes nothing.
 pub fn choose(recipe: &Recipe, surveys: &[Survey], notes: &mut Notes) -> Result<Vec<Channel>> {
-    let mut signals: Vec<&Signal> = surveys.iter().flat_map(|survey| &survey.signals).collect();
-    signals.retain(|signal| signal.samples > 0);
-    signals.sort_by_cached_key(|signal| key(&signal.column.name));
+    let mut signals: Vec<&Tally> = surveys.iter().flat_map(|survey| &survey.signals).collect();
+    signals.sort_by_cached_key(|signal| key(&signal.signal.name));
     let mut channels = Vec::new();
-    for signals in signals.chunk_by(|a, b| a.column.is(&b.column.name)) {
-        let name = &signals[0].column.name;
+    for signals in signals.chunk_by(|a, b| key(&a.signal.name) == key(&b.signal.name)) {
+        let name = &signals[0].signal.name;
         let is_asked_for =
             recipe.channels.r#use.is_some() || recipe.channel.keys().any(|n| same_name(n, name));
         match why_unusable(signals).filter(|_| !is_asked_for) {
@@ -39,41 +39,39 @@ pub fn choose(recipe: &Recipe, surveys: &[Survey], notes: &mut Notes) -> Result<
 }
 
 /// Why a column would teach the model something that no new recording shares.
-fn why_unusable(signals: &[&Signal]) -> Option<&'static str> {
-    let name = key(&signals[0].column.name);
+fn why_unusable(signals: &[&Tally]) -> Option<&'static str> {
+    let name = key(&signals[0].signal.name);
     if name
         .split('_')
         .any(|word| ["label", "labels", "class", "activity", "annotation"].contains(&word))
     {
         return Some("is named like a label");
     }
+    let is_check = |word: &str| ["checksum", "counter", "crc"].contains(&word);
+    if signals[0].signal.naming == Naming::Can
+        && name.rsplit('.').next().unwrap_or_default().split('_').any(is_check)
+    {
+        return Some("only guards its message");
+    }
     if signals.iter().all(|signal| signal.counts_up && signal.samples >= 20) {
         return Some("only counts up");
     }
-    let mut values = signals.iter().map(|signal| signal.constant).collect::<Option<Vec<f64>>>()?;
+    let mut values =
+        signals.iter().map(|signal| signal.constant()).collect::<Option<Vec<f64>>>()?;
     values.sort_by(f64::total_cmp);
     values.dedup();
     (values.len() >= 3).then_some("has one value for each recording, like an ID")
 }
 
-fn channel(recipe: &Recipe, signals: &[&Signal]) -> Result<Channel> {
-    let name = &signals[0].column.name;
+fn channel(recipe: &Recipe, signals: &[&Tally]) -> Result<Channel> {
+    let name = &signals[0].signal.name;
     let rule = recipe.rule_of(name);
-    let mut steps: Vec<Time> = signals.iter().flat_map(|signal| &signal.steps).copied().collect();
-    steps.sort_unstable();
-    let step = |percent: usize| {
-        steps.get(steps.len() * percent / 100).map_or(f64::INFINITY, |&step| seconds(step))
-    };
-    // A mean, since loggers write in bursts; without the gaps, since they are not the rate.
-    let usual: Vec<f64> =
-        steps.iter().map(|&step| seconds(step)).filter(|&s| s <= 5.0 * step(90)).collect();
-    let rate = if usual.is_empty() { 0.0 } else { usual.len() as f64 / usual.iter().sum::<f64>() };
+    let Pace { rate, is_irregular } =
+        Pace::of(signals.iter().flat_map(|signal| &signal.steps).copied().collect());
     ensure!(
         rate <= 1e6,
         "the channel {name:?} has over a million samples a second; check the times"
     );
-    let rate = (rate * 1000.0).round() / 1000.0;
-    let is_irregular = rate < 0.2 || (step(90) > 1.0 && step(90) > 3.0 * step(25));
     let periodic = Channel::periodic(name, rate.max(1e-3));
     ensure!(
         rule.timeout.is_none_or(|timeout| timeout > 0.0),
@@ -84,13 +82,14 @@ fn channel(recipe: &Recipe, signals: &[&Signal]) -> Result<Channel> {
         "the limits of {name:?} must be [low, high]"
     );
     let on_change = rule.on_change.unwrap_or(is_irregular && rule.timeout.is_none());
-    Ok(Channel {
-        unit: rule.unit.or_else(|| signals.iter().find_map(|signal| signal.column.unit.clone())),
+    let channel = Channel {
+        unit: rule.unit.or_else(|| signals.iter().find_map(|signal| signal.signal.unit.clone())),
         timeout: rule.timeout.or(periodic.timeout).filter(|_| !on_change),
         limits: rule.limits.map(|limits| limits.map(|limit| limit.clamp(f32::MIN, f32::MAX))),
         optional: rule.optional,
         ..periodic
-    })
+    };
+    Ok(recipe.vehicle.paced(&[channel]).remove(0))
 }
 
 /// Frames at the recipe's rate, with a slot for each sample of the fastest channel.

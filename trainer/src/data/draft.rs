@@ -9,15 +9,26 @@ use onset_io::{FileRule, Pattern};
 use toml::Value;
 
 use super::survey::Survey;
-use super::{Notes, Recipe, arrays, catalogue, channels, labels, listed, recordings};
+use super::{Notes, Recipe, arrays, catalogue, channels, labels, listed, recordings, same_name};
 
 pub fn draft(folder: &Path) -> Result<String> {
     let root = folder.canonicalize().with_context(|| folder.display().to_string())?;
-    let recipe = Recipe { origin: folder.into(), root: root.clone(), ..Recipe::default() };
+    let mut recipe = Recipe { origin: folder.into(), root: root.clone(), ..Recipe::default() };
+    recipe.find_vehicle(&Default::default())?;
     let mut text = String::from(
         "# A recipe for `onset-train fit`. Lines that start with # show what else can be set.\n",
     );
     writeln!(text, "root = {}\nfps = 5  # frames a second\n", quote(&root.to_string_lossy()))?;
+    if !recipe.files.is_empty() {
+        let dbcs: Vec<_> = recipe.dbc.iter().map(|path| quote(&path.to_string_lossy())).collect();
+        let profile = recipe
+            .profile
+            .as_ref()
+            .map(|path| format!("profile = {}", quote(&path.to_string_lossy())));
+        let profile = profile
+            .unwrap_or("# profile = \"profile.toml\"  # `onset signals --draft` writes one".into());
+        writeln!(text, "dbc = {}\n{profile}\n", Value::from(dbcs))?;
+    }
     if arrays::applies(&recipe) {
         let onset::features::Features::Given { streams } =
             arrays::load(&recipe, None, Notes::new())?.features
@@ -37,12 +48,17 @@ pub fn draft(folder: &Path) -> Result<String> {
     let (paired, plain) = (paired?, plain?);
     // Files that each have their own labels are recordings in their own right.
     let is_labelled = |rule: &FileRule| {
-        let surveyed = recordings::survey(&recipe, std::slice::from_ref(rule), &mut Notes::new());
+        let surveyed =
+            recordings::survey(&recipe, std::slice::from_ref(rule), None, &mut Notes::new());
         surveyed.is_ok_and(|(entries, surveys)| {
             surveys[0].labels.is_some() || labels::beside(&entries[0]).is_some()
         })
     };
-    let rules = if paired.len() > 1 && !paired.iter().all(is_labelled) { paired } else { plain };
+    let rules = match recipe.files.clone() {
+        logs if !logs.is_empty() => logs,
+        _ if paired.len() > 1 && !paired.iter().all(is_labelled) => paired,
+        _ => plain,
+    };
     for rule in &rules {
         writeln!(text, "[[files]]  # files whose blanks are filled alike are one recording")?;
         writeln!(text, "pattern = {}", quote(rule.pattern.as_str()))?;
@@ -55,7 +71,7 @@ pub fn draft(folder: &Path) -> Result<String> {
         )?;
     }
     let mut notes = Notes::new();
-    match recordings::survey(&recipe, &rules, &mut notes) {
+    match recordings::survey(&recipe, &rules, None, &mut notes) {
         Ok((entries, surveys)) => {
             write_channels(&mut text, &recipe, &surveys, &mut notes)?;
             write_labels(&mut text, &recipe, &entries, &surveys, &mut notes)?;
@@ -159,10 +175,7 @@ fn write_channels(
             None => writeln!(text, "# unit = \"\"")?,
         }
         let has = |survey: &&Survey| {
-            survey
-                .signals
-                .iter()
-                .any(|signal| signal.samples > 0 && signal.column.is(&channel.name))
+            survey.signals.iter().any(|signal| same_name(&signal.signal.name, &channel.name))
         };
         match surveys.len() - surveys.iter().filter(has).count() {
             0 => writeln!(text, "# optional = true")?,

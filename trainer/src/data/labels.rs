@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use onset::{Time, nanoseconds, seconds};
 use onset_io::csv::{Column, Header, Next, Sheet, parse_time};
-use onset_io::{Stream, TimeUnit};
+use onset_io::{TimeUnit, label_studio};
 
 use super::catalogue::Entry;
 use super::recipe::{Recipe, SheetRule};
 use super::survey::Survey;
-use super::{Notes, listed, same_name};
+use super::{Notes, listed, same_name, workbook};
 
 const START: [&str; 5] = ["start", "start_time", "begin", "from", "onset"];
 const END: [&str; 5] = ["end", "end_time", "stop", "to", "offset"];
@@ -28,7 +28,8 @@ pub struct Interval {
 /// A row of a labels file, whose times wait for a recording to give them a unit and an origin.
 struct Row {
     recording: String,
-    times: [Vec<u8>; 2],
+    /// With none, it only says that the recording was looked at.
+    times: Option<[Vec<u8>; 2]>,
     name: String,
     /// The file and line, for messages.
     place: String,
@@ -39,10 +40,16 @@ struct LabelFile {
     rule: SheetRule,
 }
 
-/// The recipe's sheet, or `labels.csv` in the root.
+/// The recipe's sheet, or the one called `labels` in the root.
 pub fn sheet_rule(recipe: &Recipe) -> Option<SheetRule> {
-    let usual = SheetRule { path: "labels.csv".into(), ..SheetRule::default() };
-    recipe.labels.sheet.clone().or_else(|| recipe.root.join(&usual.path).exists().then_some(usual))
+    let usual = ["csv", "json"]
+        .iter()
+        .chain(&workbook::EXTENSIONS)
+        .map(|extension| Path::new("labels").with_extension(extension));
+    let usual = usual
+        .filter(|path| recipe.root.join(path).exists())
+        .map(|path| SheetRule { path, ..SheetRule::default() });
+    recipe.labels.sheet.iter().cloned().chain(usual).next()
 }
 
 /// The intervals of each entry, or `None` for one with no labels.
@@ -52,8 +59,12 @@ pub fn read(
     surveys: &[Survey],
     notes: &mut Notes,
 ) -> Result<Vec<Option<Vec<Interval>>>> {
-    let sheet = sheet_rule(recipe)
-        .map(|rule| LabelFile::read(&recipe.root.join(&rule.path), rule, entries.len() > 1));
+    let sheet = sheet_rule(recipe).map(|rule| match recipe.root.join(&rule.path) {
+        path if path.extension().is_some_and(|extension| extension == "json") => {
+            LabelFile::exported(&path, rule, entries)
+        }
+        path => LabelFile::read(&path, rule, entries.len() > 1),
+    });
     let sheet = sheet.transpose()?;
     let sheet_rows = sheet.as_ref().map(|sheet| sheet.by_entry(entries)).transpose()?;
     let (mut all, mut shifted) = (Vec::new(), Vec::new());
@@ -129,7 +140,7 @@ impl LabelFile {
         let otherwise = Some(rule.columns.as_deref().unwrap_or(&usual));
         let header =
             Header { fits: &fits, otherwise, expected: "the columns start, end and label" };
-        let mut sheet = Sheet::open(Stream::open(path)?, header)?;
+        let mut sheet = Sheet::open(workbook::open(path)?, header)?;
         let column = |names: &[&str]| {
             find(sheet.columns(), names)
                 .with_context(|| format!("{}: it has no column {:?}", path.display(), names[0]))
@@ -155,13 +166,36 @@ impl LabelFile {
         rule.time_unit = unit.or(rule.time_unit);
 
         let mut rows = Vec::new();
-        while sheet.advance(true)? == Next::Row {
+        while sheet.advance()? == Next::Row {
             rows.push(Row {
                 recording: recording.map_or(Ok(""), |at| sheet.text(at))?.into(),
-                times: [start, end].map(|at| sheet.cell(at).into()),
+                times: Some([start, end].map(|at| sheet.cell(at).into())),
                 name: sheet.text(label)?.into(),
                 place: sheet.place(),
             });
+        }
+        Ok(Self { rows, rule })
+    }
+
+    /// The labelled tasks of a Label Studio export. One with no region is all background.
+    fn exported(path: &Path, rule: SheetRule, entries: &[Entry]) -> Result<Self> {
+        let mut rows = Vec::new();
+        for task in label_studio::read(path)? {
+            let known =
+                task.names.iter().find(|name| entries.iter().any(|entry| entry.is_called(name)));
+            let recording = known.or(task.names.last()).cloned().unwrap_or_default();
+            let row = |times: Option<[Vec<u8>; 2]>, name: &str| Row {
+                recording: recording.clone(),
+                times,
+                name: name.into(),
+                place: task.place.clone(),
+            };
+            rows.push(row(None, ""));
+            rows.extend(
+                task.regions
+                    .iter()
+                    .map(|(times, name)| row(Some(times.clone().map(Into::into)), name)),
+            );
         }
         Ok(Self { rows, rule })
     }
@@ -205,6 +239,8 @@ impl LabelFile {
         survey: &Survey,
     ) -> Result<(Vec<Interval>, bool)> {
         let [first, last] = survey.span.unwrap_or_default();
+        let rows: Vec<_> =
+            rows.iter().filter_map(|row| Some((*row, row.times.as_ref()?))).collect();
         // Seconds come first: milliseconds read as seconds do not fit, but the reverse would.
         let units = self
             .rule
@@ -215,9 +251,9 @@ impl LabelFile {
             (last.saturating_add(last.saturating_sub(first).max(10 * onset::SECOND)), None);
         for unit in units.into_iter().flatten() {
             let format = entry.files[0].1.time_format.as_deref();
-            let read = rows
-                .iter()
-                .map(|row| self.interval(row, unit, format).with_context(|| row.place.clone()));
+            let read = rows.iter().map(|(row, times)| {
+                self.interval(times, &row.name, unit, format).with_context(|| row.place.clone())
+            });
             let intervals = match read.collect::<Result<Vec<_>>>() {
                 Ok(intervals) => intervals,
                 Err(error) => {
@@ -238,7 +274,7 @@ impl LabelFile {
                     return Ok((shifted, origin != 0));
                 };
                 let (place, name, [first, last]) =
-                    (&rows[outside].place, &entry.name, [first, last].map(seconds));
+                    (&rows[outside].0.place, &entry.name, [first, last].map(seconds));
                 misfit.get_or_insert_with(|| {
                     anyhow::anyhow!("{place}: the label is outside {name:?} ({first} to {last} s), also if counted from its first sample")
                 });
@@ -247,8 +283,14 @@ impl LabelFile {
         Err(misfit.expect("one unit was tried"))
     }
 
-    fn interval(&self, row: &Row, unit: TimeUnit, format: Option<&str>) -> Result<Interval> {
-        let time = |at: usize| parse_time(&row.times[at], unit, format).map_err(anyhow::Error::msg);
+    fn interval(
+        &self,
+        times: &[Vec<u8>; 2],
+        name: &str,
+        unit: TimeUnit,
+        format: Option<&str>,
+    ) -> Result<Interval> {
+        let time = |at: usize| parse_time(&times[at], unit, format).map_err(anyhow::Error::msg);
         let (mut start, mut end) = (time(0)?, time(1)?);
         if let Some(rate) = self.rule.rate {
             let sample = |number: Time| {
@@ -257,6 +299,6 @@ impl LabelFile {
             (start, end) = (sample(start), sample(end.saturating_add(unit.length())));
         }
         ensure!(start <= end, "the label ends before it starts");
-        Ok(Interval { start, end, name: row.name.clone() })
+        Ok(Interval { start, end, name: name.into() })
     }
 }

@@ -8,7 +8,7 @@ pub mod draft;
 #[cfg(test)]
 pub mod example;
 mod labels;
-mod npy;
+mod logs;
 mod ranges;
 mod recipe;
 mod recordings;
@@ -16,6 +16,7 @@ mod split;
 mod stretch;
 mod summary;
 mod survey;
+mod workbook;
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -28,6 +29,7 @@ use onset_io::Reading;
 use onset_io::csv::key;
 
 pub use classes::{Classes, Label};
+pub use logs::VehicleFiles;
 pub use recipe::{LabelRules, Recipe};
 pub use stretch::{Content, Part, Stretch};
 

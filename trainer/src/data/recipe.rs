@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use onset_io::{FileRule, TimeUnit};
+use onset_io::{FileRule, TimeUnit, Vehicle};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::logs::{self, VehicleFiles};
 use crate::settings::Settings;
 
 /// The recipe that a data folder may hold.
@@ -28,6 +30,13 @@ pub struct Recipe {
     /// The rate that channels are held onto.
     pub sample_rate: Option<f64>,
     pub files: Vec<FileRule>,
+    /// From the recipe's folder, as `root` is.
+    #[serde(deserialize_with = "one_or_more")]
+    pub dbc: Vec<PathBuf>,
+    pub profile: Option<PathBuf>,
+    /// The profile and the DBCs, once they are read.
+    #[serde(skip)]
+    pub vehicle: Arc<Vehicle>,
     pub arrays: Option<ArrayRules>,
     pub channels: ChannelRules,
     pub channel: BTreeMap<String, ChannelRule>,
@@ -118,17 +127,63 @@ fn names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String
     Ok(Some(Vec::deserialize(deserializer)?.into_iter().map(text).collect()))
 }
 
+fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<PathBuf>, D::Error> {
+    let paths = match toml::Value::deserialize(deserializer)? {
+        toml::Value::String(path) => Ok(vec![path.into()]),
+        paths => paths.try_into(),
+    };
+    paths.map_err(serde::de::Error::custom)
+}
+
 impl Recipe {
     /// The recipe in the file `data`, or in the folder `data`, or else that folder's defaults.
-    pub fn load(data: &Path) -> Result<Self> {
+    /// The files that are `given` take the place of its own.
+    pub fn load(data: &Path, given: &VehicleFiles) -> Result<Self> {
+        let mut recipe = Self::find(data)?;
+        recipe.find_vehicle(given)?;
+        Ok(recipe)
+    }
+
+    /// Reads the profile and the DBCs, and with no rule for files sees whether they are logs.
+    pub fn find_vehicle(&mut self, given: &VehicleFiles) -> Result<()> {
+        let mut files =
+            given.clone().or(VehicleFiles { dbc: self.dbc.clone(), profile: self.profile.clone() });
+        let load = |files: &VehicleFiles| Vehicle::load(files.profile.as_deref(), &files.dbc);
+        let mut vehicle = load(&files)?;
+        if self.files.is_empty() && !super::arrays::applies(self) {
+            self.files = vehicle.file_rules().into();
+            let are_logs = self
+                .files
+                .is_empty()
+                .then(|| logs::rule(&self.root, vehicle.has_dbc()))
+                .transpose()?
+                .flatten();
+            if let Some(rule) = are_logs {
+                let found = VehicleFiles::in_folder(&self.root)?;
+                files.profile = files.profile.or(found.profile.clone());
+                self.files.push(rule);
+                vehicle = load(&files)?;
+                if !vehicle.has_dbc() {
+                    files = files.or(found);
+                    vehicle = load(&files)?;
+                }
+            }
+        }
+        (self.dbc, self.profile, self.vehicle) = (files.dbc, files.profile, vehicle.into());
+        Ok(())
+    }
+
+    fn find(data: &Path) -> Result<Self> {
         let name = || data.display().to_string();
         let is_folder = fs::metadata(data).with_context(name)?.is_dir();
         let file = if is_folder { data.join(FILE_NAME) } else { data.into() };
         if is_folder && !file.exists() {
             return Ok(Self { origin: data.into(), root: data.into(), ..Self::default() });
         }
-        let is_recording =
-            data.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("csv"));
+        let endings = ["csv", "log", "asc", "blf", "mf4", "mcap", "npy"];
+        let is_recording = data
+            .extension()
+            .is_some_and(|own| endings.iter().any(|ending| own.eq_ignore_ascii_case(ending)));
         ensure!(
             is_folder || !is_recording,
             "{}: give the recordings' folder or a recipe, not one file",
@@ -139,18 +194,14 @@ impl Recipe {
 
     fn read(file: &Path) -> Result<Self> {
         let text = onset_io::read_text(file)?;
-        let mut recipe: Self = toml::from_str(&text).map_err(|error| {
-            let before = &text[..error.span().map_or(0, |span| span.start)];
-            anyhow!(
-                "line {}: {}",
-                before.matches('\n').count() + 1,
-                error.message().replace('\n', "; ")
-            )
-        })?;
-        let root = recipe.root.to_string_lossy();
-        let root = shellexpand::env(&root)
-            .map_err(|error| anyhow!("set ${} to the data's folder", error.var_name))?;
-        recipe.root = file.parent().unwrap_or(file).join(root.as_ref());
+        let mut recipe: Self = onset_io::parse_toml(&text).map_err(anyhow::Error::msg)?;
+        for path in [&mut recipe.root].into_iter().chain(&mut recipe.dbc).chain(&mut recipe.profile)
+        {
+            let written = path.to_string_lossy().into_owned();
+            let expanded = shellexpand::env(&written)
+                .map_err(|error| anyhow!("set ${} to the data's folder", error.var_name))?;
+            *path = file.parent().unwrap_or(file).join(expanded.as_ref());
+        }
         if recipe.root.as_os_str().is_empty() {
             recipe.root = ".".into();
         }

@@ -1,4 +1,4 @@
-//! Reads CSV recordings into stretches, through the runtime's own reader and framer.
+//! Reads recordings into stretches, through the runtime's own reader and framer.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use onset::features::Features;
 use onset::framer::{Framed, Framer, Framing};
 use onset::pipeline::Source;
 use onset::{Channel, EndReason, Manifest, Time};
-use onset_io::{FileRule, Reading, Recording};
+use onset_io::{FileRule, Reading, Recording, Wishes};
 use rayon::prelude::*;
 
 use super::catalogue::{self, Entry};
@@ -22,6 +22,7 @@ use super::{Dataset, Notes, channels, listed, split};
 pub fn survey(
     recipe: &Recipe,
     rules: &[FileRule],
+    model: Option<&Manifest>,
     notes: &mut Notes,
 ) -> Result<(Vec<Entry>, Vec<Survey>)> {
     let sheet = labels::sheet_rule(recipe);
@@ -31,7 +32,10 @@ pub fn survey(
         sheet.as_ref().map(|sheet| sheet.path.as_path()),
         notes,
     )?;
-    let surveys = in_order(entries.par_iter().map(|entry| Survey::of(entry, recipe)))?;
+    let surveys =
+        in_order(entries.par_iter().map(|entry| {
+            Survey::of(entry, recipe, model.map(|model| Wishes::of(&model.channels)))
+        }))?;
     notes.extend(surveys.iter().flat_map(|survey| survey.warnings.clone()));
     Ok((entries, surveys))
 }
@@ -58,7 +62,7 @@ pub fn load(recipe: &Recipe, model: Option<&Manifest>, mut notes: Notes) -> Resu
     if rules.is_empty() {
         rules.push(FileRule::default());
     }
-    let (entries, surveys) = survey(recipe, &rules, &mut notes)?;
+    let (entries, surveys) = survey(recipe, &rules, model, &mut notes)?;
     let intervals = labels::read(recipe, &entries, &surveys, &mut notes)?;
     let unlabelled: Vec<_> = entries
         .iter()
@@ -69,7 +73,7 @@ pub fn load(recipe: &Recipe, model: Option<&Manifest>, mut notes: Notes) -> Resu
     if unlabelled.len() == entries.len() {
         let column = recipe.labels.column.as_deref().unwrap_or("label");
         bail!(
-            "{}: found no labels: no column {column:?}, NAME.labels.csv or labels.csv; `onset-train init` drafts a recipe for others",
+            "{}: found no labels: no column {column:?}, NAME.labels.csv, labels.csv or labels.json; `onset-train init` drafts a recipe for others",
             origin()
         );
     } else if !unlabelled.is_empty() {
@@ -112,7 +116,10 @@ pub fn load(recipe: &Recipe, model: Option<&Manifest>, mut notes: Notes) -> Resu
                     faults,
                 )
             };
-            Ok(frames(entry, &data.channels, data.framing)?.into_iter().map(stretch).collect())
+            Ok(frames(entry, recipe, &data.channels, data.framing)?
+                .into_iter()
+                .map(stretch)
+                .collect())
         });
     for (stretch, faults) in in_order(read)?.into_iter().flatten() {
         data.stretches.push(stretch);
@@ -171,7 +178,12 @@ struct Frames {
 }
 
 /// The recording's frames, divided wherever the history starts afresh.
-fn frames(entry: &Entry, channels: &[Channel], framing: Framing) -> Result<Vec<Frames>> {
+fn frames(
+    entry: &Entry,
+    recipe: &Recipe,
+    channels: &[Channel],
+    framing: Framing,
+) -> Result<Vec<Frames>> {
     let mut runs: Vec<Frames> = Vec::new();
     let mut keep =
         |framed: Framed| {
@@ -188,8 +200,9 @@ fn frames(entry: &Entry, channels: &[Channel], framing: Framing) -> Result<Vec<F
             }));
             run.values.extend(&frame.samples);
         };
-    let mut framer = Framer::new(framing, channels);
-    Recording::new(entry.open()?, channels)?.drain(|input| framer.push(input, &mut keep))?;
+    let mut framer = Framer::new(framing, &recipe.vehicle.paced(channels));
+    Recording::new(entry.open(Wishes::of(channels), recipe)?, channels)
+        .drain(|input| framer.push(input, &mut keep))?;
     framer.finish(EndReason::EndOfInput, &mut keep);
     Ok(runs)
 }

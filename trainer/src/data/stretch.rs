@@ -9,8 +9,9 @@ use onset::features::Extractor;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use onset_io::Array;
+
 use super::classes::Label;
-use super::npy::Array;
 
 /// What a stretch is used for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,54 +1,21 @@
-//! A first pass over a recording: its columns, their rates, and its label column.
+//! A first pass over a recording: its signals, their rates, and its label column.
 
-use anyhow::{Result, bail};
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail, ensure};
 use onset::{MAX_CHANNELS, Time};
-use onset_io::TimeUnit;
-use onset_io::csv::{Column, Next, Table};
+use onset_io::csv::{Next, Table};
+use onset_io::{Census, FileKind, Stream, Tally, TimeUnit, Wish, Wishes};
 
 use super::catalogue::Entry;
 use super::labels::Interval;
 use super::recipe::Recipe;
-use super::same_name;
-
-/// Steps between samples that are kept from each recording, to measure a rate.
-const STEPS: usize = 2000;
-
-/// What one numeric column holds.
-#[derive(Clone, Debug)]
-pub struct Signal {
-    pub column: Column,
-    pub samples: usize,
-    pub steps: Vec<Time>,
-    /// Whether it rises at every sample, as a row number or a second clock does.
-    pub counts_up: bool,
-    /// Its value, if it has only one.
-    pub constant: Option<f64>,
-    last: Option<(Time, f64)>,
-}
-
-impl Signal {
-    fn new(column: Column) -> Self {
-        Self { column, samples: 0, steps: Vec::new(), counts_up: true, constant: None, last: None }
-    }
-
-    fn add(&mut self, time: Time, value: f64) {
-        self.samples += 1;
-        let Some((last_time, last)) = self.last.replace((time, value)) else {
-            self.constant = Some(value);
-            return;
-        };
-        if self.steps.len() < STEPS && time >= last_time {
-            self.steps.push(time.saturating_sub(last_time));
-        }
-        self.counts_up &= value > last;
-        self.constant = self.constant.filter(|_| value == last);
-    }
-}
 
 /// What one recording holds.
 #[derive(Clone, Debug, Default)]
 pub struct Survey {
-    pub signals: Vec<Signal>,
+    /// The signals that have values, each under the name that its channel would have.
+    pub signals: Vec<Tally>,
     /// Columns that hold words.
     pub texts: Vec<String>,
     /// The times of the first and last rows.
@@ -64,94 +31,112 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub fn of(entry: &Entry, recipe: &Recipe) -> Result<Self> {
-        let mut survey = Self::default();
-        for table in entry.open()? {
-            survey.read(table, recipe)?;
+    /// A survey of the channels that the recipe chooses, or of `channels` if a model has chosen.
+    pub fn of(entry: &Entry, recipe: &Recipe, channels: Option<Wishes>) -> Result<Self> {
+        let (mut survey, mut left_out) = (Self::default(), recipe.channels.ignore.clone());
+        for (path, rule) in &entry.files {
+            if FileKind::of(path)? == FileKind::Table {
+                survey.read_words(
+                    Table::open(Stream::open(path)?, rule)?,
+                    recipe,
+                    &mut left_out,
+                )?;
+            }
         }
+        let is_kept = |name: &&String| !left_out.iter().any(|other| super::same_name(name, other));
+        let chosen = recipe
+            .channels
+            .r#use
+            .as_ref()
+            .map(|names| names.iter().filter(is_kept).map(|name| Wish::named(name)).collect());
+        let wishes = channels.or(chosen.map(Wishes::These)).unwrap_or(Wishes::AllBut(left_out));
+        let mut reader = entry.open(wishes, recipe)?;
+        let census = Census::of(&mut reader, |_| true)?;
+        let named = |(_, name, tally): (_, _, &Tally)| {
+            let mut tally = tally.clone();
+            tally.signal.name = name;
+            tally
+        };
+        survey.signals = census.present().into_iter().map(named).collect();
+        let file = entry.files[0].0.display();
+        ensure!(
+            survey.signals.len() <= MAX_CHANNELS,
+            "{file}: more than {MAX_CHANNELS} channels; choose some with channels.use"
+        );
+        (survey.span, survey.restarts, survey.warnings) =
+            (census.span, census.restarts, reader.warnings());
         Ok(survey)
     }
 
-    fn read(&mut self, mut table: Table, recipe: &Recipe) -> Result<()> {
+    /// Reads a table's label and group columns, and adds their names to `left_out`.
+    fn read_words(
+        &mut self,
+        mut table: Table,
+        recipe: &Recipe,
+        left_out: &mut Vec<String>,
+    ) -> Result<()> {
         let label = match &recipe.labels.column {
             Some(name) => table.sheet().find(&[name]),
             None => table.sheet().find(&["label", "labels"]),
         };
         let group = recipe.split.group.as_ref().and_then(|name| table.sheet().find(&[name]));
-        let mut signals = Vec::new();
         for (at, column) in table.signals().collect::<Vec<_>>() {
-            let among = |names: &[String]| names.iter().any(|name| same_name(name, &column.name));
-            let chosen = recipe.channels.r#use.as_deref().map(among);
-            if [label, group].contains(&Some(at)) || among(&recipe.channels.ignore) {
-            } else if chosen.unwrap_or_else(|| table.sheet().is_numeric(at)) {
-                table.require(at);
-                signals.push((at, Signal::new(column)));
-            } else {
+            if [label, group].contains(&Some(at)) {
+                left_out.push(column.name);
+            } else if !table.sheet().is_numeric(at) {
                 self.texts.push(column.name);
             }
         }
-        if signals.len() > MAX_CHANNELS {
-            bail!(
-                "{}: more than {MAX_CHANNELS} channels; choose some with channels.use",
-                table.name()
-            );
-        }
+        self.time_unit = self.time_unit.or(table.time_unit());
 
         let mut runs = Vec::<Interval>::new();
-        loop {
-            let mut read_row = || {
-                let next = table.advance(true)?;
-                let (time, sheet) = (table.time(), table.sheet());
-                if next != Next::Row {
-                    return onset_io::Result::Ok(next);
-                }
-                let [first, last] = self.span.unwrap_or([time; 2]);
-                self.span = Some([first.min(time), last.max(time)]);
-                for (at, signal) in &mut signals {
-                    if let Some(value) = sheet.number(*at)? {
-                        signal.add(time, value);
-                    }
-                }
-                // The label of a row that is cut off may be part of a name.
-                if let Some(name) = label.map(|at| sheet.text(at)).transpose()?
-                    && runs.last().is_none_or(|run| {
-                        run.name != name && !(sheet.is_at_end() && run.name.starts_with(name))
-                    })
-                {
-                    // A row's label holds until the next row's.
-                    runs.last_mut().into_iter().for_each(|run| run.end = time);
-                    runs.push(Interval { start: time, end: Time::MAX, name: name.into() });
-                }
-                if let Some((at, name)) =
-                    group.map(|at| sheet.text(at).map(|name| (at, name))).transpose()?
-                    && !name.is_empty()
-                    && self.group.get_or_insert_with(|| name.into()) != name
-                {
-                    return Err(sheet
-                        .error_in(at, "the group changes within the file; split the file here"));
-                }
-                Ok(next)
-            };
-            match read_row() {
+        while label.or(group).is_some() {
+            match table.advance().and_then(|next| match next {
+                Next::Row => self.read_row(&mut table, [label, group], &mut runs).map(|()| next),
+                _ => Ok(next),
+            }) {
                 Ok(Next::End) => break,
-                Ok(_) => {}
-                Err(error) if error.is_of_one_row() && table.may_be_cut_off() => {
-                    self.warnings.push(format!("left out a last row: {error}"))
+                Err(error) if !error.is_of_one_row() || !table.may_be_cut_off() => {
+                    return Err(error.into());
                 }
-                Err(error) => return Err(error.into()),
+                _ => {}
             }
         }
-        self.restarts |= table.has_restarted();
-        let names = |runs: &[Interval]| {
-            runs.iter().map(|run| run.name.clone()).collect::<std::collections::BTreeSet<_>>()
-        };
+        let names =
+            |runs: &[Interval]| runs.iter().map(|run| run.name.clone()).collect::<BTreeSet<_>>();
         if label.is_some() && names(self.labels.get_or_insert_with(|| runs.clone())) != names(&runs)
         {
             bail!("{}: its labels differ from those of the recording's other file", table.name());
         }
-        self.time_unit = self.time_unit.or(table.time_unit());
-        self.signals.extend(signals.into_iter().map(|(_, signal)| signal));
-        self.warnings.extend(table.warning());
+        Ok(())
+    }
+
+    fn read_row(
+        &mut self,
+        table: &mut Table,
+        [label, group]: [Option<usize>; 2],
+        runs: &mut Vec<Interval>,
+    ) -> onset_io::Result<()> {
+        let (time, sheet) = (table.time(), table.sheet());
+        // The label of a row that is cut off may be part of a name.
+        if let Some(name) = label.map(|at| sheet.text(at)).transpose()?
+            && runs.last().is_none_or(|run| {
+                run.name != name && !(sheet.is_at_end() && run.name.starts_with(name))
+            })
+        {
+            // A row's label holds until the next row's.
+            runs.last_mut().into_iter().for_each(|run| run.end = time);
+            runs.push(Interval { start: time, end: Time::MAX, name: name.into() });
+        }
+        if let Some((at, name)) =
+            group.map(|at| sheet.text(at).map(|name| (at, name))).transpose()?
+            && !name.is_empty()
+            && self.group.get_or_insert_with(|| name.into()) != name
+        {
+            return Err(
+                sheet.error_in(at, "the group changes within the file; split the file here")
+            );
+        }
         Ok(())
     }
 }

@@ -19,7 +19,7 @@ const LAST_RESORTS: [&str; 2] = ["t", "date"];
 const SHORTEST_STEP: Time = 10_000;
 
 /// The time column's position, and the unit that its name ends in.
-pub(super) fn find_column(
+pub(crate) fn find_column(
     columns: &[Column],
     rule: &FileRule,
 ) -> Option<(usize, Option<TimeUnit>)> {
@@ -63,13 +63,15 @@ impl Clock {
         };
         let Column { name, unit } = &sheet.columns()[column];
         let cells: Vec<&str> = sheet.sample(column).filter(|cell| is_number(cell)).collect();
+        let values: Vec<f64> =
+            cells.iter().filter_map(|cell| cell.replace(',', ".").parse().ok()).collect();
         let stated = match unit.as_deref().map(|unit| (unit, TimeUnit::named(unit))) {
             Some((unit, None)) if !cells.is_empty() => {
                 return Err(fail(format!("the time unit {unit:?} is not one of s, ms, us and ns")));
             }
             stated => stated.and_then(|stated| stated.1),
         };
-        let unit = stated.or(suffix).or(rule.time_unit).or_else(|| evident_unit(&cells)).ok_or_else(|| {
+        let unit = stated.or(suffix).or(rule.time_unit).or_else(|| evident_unit(&values)).ok_or_else(|| {
             let start = cells[..cells.len().min(3)].join(", ");
             fail(format!(
                 "the unit of {name:?} ({start}, …) is unclear; put it in the header, as in \"{name} (ms)\", \
@@ -96,9 +98,7 @@ impl Clock {
 
 /// The unit of unlabelled times, where only one is believable: seconds with fractions, or a count
 /// since 1970 that falls in this century.
-fn evident_unit(cells: &[&str]) -> Option<TimeUnit> {
-    let values: Vec<f64> =
-        cells.iter().filter_map(|cell| cell.replace(',', ".").parse().ok()).collect();
+pub(crate) fn evident_unit(values: &[f64]) -> Option<TimeUnit> {
     let mut steps: Vec<f64> = values.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
     steps.retain(|&step| step > 0.0);
     steps.sort_by(f64::total_cmp);
@@ -140,7 +140,7 @@ pub fn parse_time(
 
 /// Exact, where a float would blur a date's microseconds across a frame's edge.
 #[inline]
-fn decimal(cell: &[u8], unit: TimeUnit) -> Option<i128> {
+pub(crate) fn decimal(cell: &[u8], unit: TimeUnit) -> Option<i128> {
     let (sign, digits) = cell.strip_prefix(b"-").map_or((1, cell), |digits| (-1, digits));
     let mark = digits.iter().position(|byte| b".,".contains(byte)).unwrap_or(digits.len());
     let digit = |byte: &u8| byte.is_ascii_digit().then(|| u64::from(byte - b'0'));

@@ -12,7 +12,7 @@ pub struct Column {
 }
 
 impl Column {
-    pub(super) fn parse(cell: &str) -> Self {
+    pub(crate) fn parse(cell: &str) -> Self {
         // NumPy writes its header as a comment.
         let cell = cell.trim_start_matches('#').split_whitespace().collect::<Vec<_>>().join(" ");
         let bracketed = |(open, close): (char, char)| {

@@ -20,6 +20,11 @@ pub enum Next {
 
 pub(super) struct Rows {
     parser: csv_core::Reader,
+    delimiter: u8,
+    /// The bytes between two cells: one if the row was copied whole, and none if it was parsed.
+    between: usize,
+    /// Whether the parser has taken a part of the row.
+    is_parsing: bool,
     /// Whether runs of the delimiter count as one, as spaces do.
     merges: bool,
     bytes: Vec<u8>,
@@ -36,6 +41,9 @@ impl Rows {
     pub fn new(delimiter: u8) -> Self {
         Self {
             parser: csv_core::ReaderBuilder::new().delimiter(delimiter).build(),
+            delimiter,
+            between: 0,
+            is_parsing: false,
             merges: delimiter == b' ',
             bytes: vec![0; MAX_ROW_BYTES],
             ends: vec![0; MAX_CELLS],
@@ -48,8 +56,11 @@ impl Rows {
 
     /// Takes bytes from the front of `input` up to a row's end. Empty input means there is no more.
     pub fn read(&mut self, input: &mut &[u8]) -> Result<Next, &'static str> {
-        if self.filled == (0, 0) {
+        if !self.is_parsing {
             self.previous_line = self.line;
+            if !self.merges && self.read_plain(input) {
+                return Ok(Next::Row);
+            }
         }
         let (bytes, ends) = (&mut self.bytes[self.filled.0..], &mut self.ends[self.filled.1..]);
         let (result, read, wrote, ended) = self.parser.read_record(input, bytes, ends);
@@ -57,6 +68,7 @@ impl Rows {
         self.line = self.parser.line() - u64::from(input[..read].ends_with(b"\n"));
         *input = &input[read..];
         self.filled = (self.filled.0 + wrote, self.filled.1 + ended);
+        (self.between, self.is_parsing) = (0, result != ReadRecordResult::Record);
         match result {
             ReadRecordResult::InputEmpty => Ok(Next::Pending),
             ReadRecordResult::End => Ok(Next::End),
@@ -72,6 +84,31 @@ impl Rows {
                 Ok(Next::Row)
             }
         }
+    }
+
+    /// Takes a whole row that has no quote, which most have not, several times faster than the parser.
+    #[inline]
+    fn read_plain(&mut self, input: &mut &[u8]) -> bool {
+        let Some(length) = memchr::memchr3(b'\n', b'\r', b'"', input) else { return false };
+        let ending = match input[length..] {
+            [b'\n', ..] => 1,
+            [b'\r', b'\n', ..] => 2,
+            _ => return false,
+        };
+        if length == 0 || length >= MAX_CELLS {
+            return false;
+        }
+        let (row, ends, mut cells) = (&input[..length], &mut self.ends[..MAX_CELLS], 0);
+        self.bytes[..length].copy_from_slice(row);
+        for (at, &byte) in row.iter().enumerate() {
+            ends[cells % MAX_CELLS] = at;
+            cells += usize::from(byte == self.delimiter);
+        }
+        ends[cells] = length;
+        (self.cells, self.between, self.line) = (cells + 1, 1, self.parser.line());
+        self.parser.set_line(self.line + 1);
+        *input = &input[length + ending..];
+        true
     }
 
     fn drop_empty_cells(&mut self) {
@@ -116,7 +153,7 @@ impl Rows {
         if index >= self.cells {
             return &[];
         }
-        let start = if index == 0 { 0 } else { self.ends[index - 1] };
+        let start = if index == 0 { 0 } else { self.ends[index - 1] + self.between };
         self.bytes[start..self.ends[index]].trim_ascii()
     }
 

@@ -30,19 +30,18 @@ impl Sheet {
     pub fn open(mut stream: Stream, header: Header) -> Result<Self> {
         let (mut buffer, mut filled) = (vec![0; BUFFER], 0);
         let (layout, ended) = loop {
-            let Some(read) = stream.read(&mut buffer[filled..])? else {
-                if stream.is_stopped() {
-                    return Err(Error::new(stream.name(), "stopped before the first rows"));
-                }
-                continue;
-            };
+            let read = stream.read_waiting(&mut buffer[filled..])?;
             filled += read;
             let last_newline = buffer[..filled].iter().rposition(|byte| b"\r\n".contains(byte));
             let whole = if read == 0 { filled } else { last_newline.unwrap_or(0) };
             let lines = buffer[..whole].iter().filter(|&&byte| byte == b'\n').count();
             let no_more = read == 0 || filled >= 4 * MAX_ROW_BYTES || lines > 1000;
             match Layout::find(&buffer[..whole], header) {
-                Some(layout) if no_more || layout.sample.len() >= FIRST_ROWS => {
+                Some(layout)
+                    if no_more
+                        || (stream.is_pipe() && layout.sample.len() >= FIRST_ROWS)
+                        || lines > 200 =>
+                {
                     break (layout, read == 0);
                 }
                 None if no_more => {
@@ -52,7 +51,6 @@ impl Sheet {
                 _ => {}
             }
         };
-        stream.take_waited();
         let decimal = Decimal::of(layout.sample.iter().flatten(), layout.delimiter);
         let rows = Rows::new(layout.delimiter);
         Ok(Self { stream, buffer, unread: 0..filled, ended, rows, layout, decimal })
@@ -78,15 +76,14 @@ impl Sheet {
         self.layout.sample.iter().filter_map(move |row| Some(row.get(column)?.as_str()))
     }
 
-    /// Moves to the next row. It waits for a pipe at most once, and unless `may_wait` it takes
-    /// only bytes that were already read.
-    pub fn advance(&mut self, mut may_wait: bool) -> Result<Next> {
+    /// Moves to the next row. It never waits for a pipe.
+    pub fn advance(&mut self) -> Result<Next> {
         loop {
             if self.unread.is_empty() && !self.ended {
-                let read = if may_wait { self.stream.read(&mut self.buffer)? } else { None };
-                let Some(read) = read else { return Ok(Next::Pending) };
+                let Some(read) = self.stream.read(&mut self.buffer)? else {
+                    return Ok(Next::Pending);
+                };
                 (self.unread, self.ended) = (0..read, read == 0);
-                may_wait = !self.stream.is_pipe();
             }
             let mut input = &self.buffer[self.unread.clone()];
             let next = self.rows.read(&mut input);
@@ -172,8 +169,8 @@ impl Sheet {
         self.stream.name()
     }
 
-    pub(crate) fn stream(&mut self) -> &mut Stream {
-        &mut self.stream
+    pub(crate) fn stream(&self) -> &Stream {
+        &self.stream
     }
 
     /// The file and this row's line, for messages.

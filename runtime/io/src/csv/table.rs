@@ -18,6 +18,8 @@ pub struct Table {
     prefix: String,
     /// Cells that every row must have.
     needed: usize,
+    /// The fewest cells that a row has had.
+    narrowest: usize,
     time: Time,
     rows: u64,
     backwardness: i64,
@@ -52,6 +54,7 @@ impl Table {
             clock,
             prefix,
             needed: 0,
+            narrowest: 0,
             time: 0,
             rows: 0,
             backwardness: 0,
@@ -109,15 +112,13 @@ impl Table {
         self.time
     }
 
-    /// The row's place among those of other files, whose clocks restart when this one does.
-    #[inline]
-    pub(crate) fn order(&self) -> (u64, Time) {
-        (self.restarts, self.time)
+    /// How often a row has been more than a second before the last.
+    pub(super) fn restarts(&self) -> u64 {
+        self.restarts
     }
 
-    /// Whether the clock was ever set back, so that a time can name two moments.
-    pub fn has_restarted(&self) -> bool {
-        self.restarts > 0
+    pub(super) fn prefix_and_sheet(&self) -> (&str, &Sheet) {
+        (&self.prefix, &self.sheet)
     }
 
     /// Whether this is a last row with no line end, after good ones.
@@ -132,9 +133,22 @@ impl Table {
     }
 
     /// As [`Sheet::advance`].
-    pub fn advance(&mut self, may_wait: bool) -> Result<Next> {
-        match self.sheet.advance(may_wait)? {
-            Next::Row if self.sheet.width() < self.needed => return Err(self.sheet.wrong_width()),
+    pub fn advance(&mut self) -> Result<Next> {
+        match self.sheet.advance()? {
+            // The last cell of a row that is cut off may be a part of a number.
+            Next::Row
+                if self.sheet.width()
+                    < if self.sheet.is_at_end() {
+                        self.narrowest.max(self.needed)
+                    } else {
+                        self.needed
+                    } =>
+            {
+                return Err(self.sheet.wrong_width());
+            }
+            Next::Row if self.rows == 0 || self.sheet.width() < self.narrowest => {
+                self.narrowest = self.sheet.width()
+            }
             Next::Row => {}
             Next::End if self.rows == 0 => {
                 return Err(Error::new(self.name(), "the file has no rows of data"));

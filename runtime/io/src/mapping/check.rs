@@ -1,0 +1,89 @@
+//! Finds channels that are missing or ambiguous, as early as the inputs allow.
+
+use super::Mapping;
+use crate::{Error, Result, Signal};
+
+/// The most signals that a message lists.
+const LISTED: usize = 50;
+
+impl Mapping {
+    /// Checks the wishes against what the opened inputs have or promise. Returns the optional
+    /// channels that cannot come.
+    pub fn check(&mut self) -> Result<Vec<String>> {
+        let mut absent = Vec::new();
+        for at in 0..self.targets.len() {
+            if self.takes_all && self.targets[at].rule.signal.is_none() {
+                continue;
+            }
+            let source = self.targets[at].source();
+            let present = self.signals.iter().map(|(signal, _)| (signal, &None));
+            let promised = self.promises.iter().map(|(signal, fault)| (signal, fault));
+            let mut found = present.chain(promised).filter(|(signal, _)| signal.is(source));
+            let Some((signal, fault)) = found.next() else {
+                absent.extend((!self.is_open_ended).then_some(at));
+                continue;
+            };
+            if let Some((other, _)) = found.next() {
+                return Err(self.ambiguous(at, signal, other));
+            }
+            fault.clone().map_or(Ok(()), Err)?;
+            self.targets[at].adapt_to(signal)?;
+        }
+        self.refuse_missing(&absent)?;
+        Ok(absent.iter().map(|&at| self.targets[at].described()).collect())
+    }
+
+    /// Once all is read, refuses a required channel that never came. Returns the optional ones.
+    pub fn check_at_end(&self) -> Result<Vec<String>> {
+        let is_absent = |at: &usize| {
+            let target = &self.targets[*at];
+            let was_met = self.signals.iter().any(|(_, routes)| routes.contains(&(*at as u32)));
+            !was_met && target.rule.initial.is_none()
+        };
+        let absent: Vec<_> = (0..self.targets.len()).filter(is_absent).collect();
+        self.refuse_missing(&absent)?;
+        Ok(absent.iter().map(|&at| self.targets[at].described()).collect())
+    }
+
+    fn refuse_missing(&self, absent: &[usize]) -> Result<()> {
+        let has_nothing = absent.len() == self.targets.len() && !self.takes_all;
+        let absent = absent.iter().map(|&at| &self.targets[at]);
+        let (optional, required): (Vec<_>, Vec<_>) =
+            absent.partition(|target| target.wish.optional);
+        let missing = if required.is_empty() && has_nothing { optional } else { required };
+        if missing.is_empty() {
+            return Ok(());
+        }
+        let missing: Vec<_> = missing.iter().map(|target| target.described()).collect();
+        let mut found: Vec<_> = self.signals.iter().map(|(signal, _)| &signal.name[..]).collect();
+        if found.is_empty() {
+            found.extend(
+                self.promises.iter().map(|(signal, _)| signal.name.trim_start_matches("*.")),
+            );
+        }
+        let hint = match (self.promises.is_empty(), found.len() > LISTED) {
+            (true, false) => "",
+            (true, true) => " and more, which `onset signals` lists",
+            (false, _) => "; `onset signals` lists what the input carries, and drafts a profile",
+        };
+        found.truncate(LISTED);
+        let cause = format!("missing the channels {missing:?}; found {found:?}{hint}");
+        Err(Error::new(&self.inputs, cause))
+    }
+
+    pub(super) fn ambiguous(&self, target: usize, one: &Signal, other: &Signal) -> Error {
+        let name = &self.targets[target].wish.name;
+        let [a, b] = [one, other].map(|signal| signal.name.trim_start_matches("*."));
+        let cause = match one.is(b) && other.is(a) {
+            true if one.origin == other.origin || one.naming == crate::Naming::Column => {
+                format!("channel {name:?} is there twice, in what should be one recording")
+            }
+            true => format!(
+                "channel {name:?} comes at once from {} and {}; give one, or name its bus's interfaces in a profile",
+                one.origin, other.origin
+            ),
+            false => format!("channel {name:?} could be {a} or {b}; choose one in a profile"),
+        };
+        Error::new(&self.inputs, cause)
+    }
+}

@@ -1,0 +1,249 @@
+//! Turns the signals that inputs carry into the channels that are asked for.
+//!
+//! Inputs register each signal as they meet it, since a log does not say beforehand which buses
+//! and messages it has. A channel is bound to a signal by that signal's first value.
+
+mod check;
+mod target;
+mod triple;
+
+use onset::Channel;
+
+use crate::csv::key;
+use crate::profile::Profile;
+use crate::{Error, Naming, Result, Signal, Value};
+use target::Target;
+use triple::Triple;
+
+/// The most signals that one recording may carry.
+const MAX_SIGNALS: usize = 65_536;
+
+/// A channel that is asked for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Wish {
+    /// Its name in the profile, or else among the signals.
+    pub name: String,
+    /// The unit to convert it to.
+    pub unit: Option<String>,
+    /// Whether the recording may lack it.
+    pub optional: bool,
+}
+
+impl Wish {
+    /// Whatever has this name, if anything does.
+    pub fn named(name: &str) -> Self {
+        Self { name: name.into(), unit: None, optional: true }
+    }
+}
+
+/// What to read of a recording.
+#[derive(Clone, Debug)]
+pub enum Wishes {
+    /// These, at these positions.
+    These(Vec<Wish>),
+    /// The profile's channels, or if it has none every numeric signal, but for these names.
+    AllBut(Vec<String>),
+}
+
+impl Wishes {
+    /// A model's channels.
+    pub fn of(channels: &[Channel]) -> Self {
+        let wish = |Channel { name, unit, optional, .. }: &Channel| Wish {
+            name: name.clone(),
+            unit: unit.clone(),
+            optional: *optional,
+        };
+        Self::These(channels.iter().map(wish).collect())
+    }
+}
+
+pub(crate) struct Mapping {
+    /// The inputs' names, for messages.
+    inputs: String,
+    profile: Profile,
+    targets: Vec<Target>,
+    triples: Vec<Triple>,
+    /// Each signal that was met, with the targets that it feeds.
+    signals: Vec<(Signal, Vec<u32>)>,
+    /// What the DBCs say may come, and why some of it cannot be decoded.
+    promises: Vec<(Signal, Option<Error>)>,
+    /// Whether signals may come that nothing has promised.
+    is_open_ended: bool,
+    takes_all: bool,
+    left_out: Vec<String>,
+    owes_initials: bool,
+}
+
+impl Mapping {
+    pub fn new(inputs: String, profile: &Profile, wishes: Wishes) -> Self {
+        let (wishes, left_out, takes_all) = match wishes {
+            Wishes::These(wishes) => (wishes, Vec::new(), false),
+            Wishes::AllBut(names) => {
+                let left_out: Vec<_> = names.iter().map(|name| key(name)).collect();
+                let kept = profile.channel.keys().filter(|name| !left_out.contains(&key(name)));
+                let wishes = kept.chain(profile.axes()).map(|name| Wish::named(name)).collect();
+                (wishes, left_out, profile.channel.is_empty())
+            }
+        };
+        let mut mapping = Self {
+            inputs,
+            profile: profile.clone(),
+            targets: Vec::new(),
+            triples: Vec::new(),
+            signals: Vec::new(),
+            promises: Vec::new(),
+            is_open_ended: false,
+            takes_all,
+            left_out,
+            owes_initials: true,
+        };
+        let mut seen = std::collections::BTreeSet::new();
+        wishes.into_iter().filter(|wish| seen.insert(key(&wish.name))).for_each(|wish| {
+            mapping.add(wish);
+        });
+        mapping.complete_triples();
+        mapping
+    }
+
+    fn add(&mut self, wish: Wish) -> u32 {
+        let rule = self.profile.rule_of(&wish.name).cloned().unwrap_or_default();
+        self.targets.push(Target::new(wish, rule));
+        self.targets.len() as u32 - 1
+    }
+
+    fn position(&self, name: &str) -> Option<usize> {
+        let name = key(name);
+        self.targets.iter().position(|target| key(&target.wish.name) == name)
+    }
+
+    /// An axis cannot be turned without the other two, so they are read too, in its unit.
+    fn complete_triples(&mut self) {
+        for imu in self.profile.imu.clone() {
+            for axes in &imu.axes {
+                let asked = axes.iter().find_map(|axis| self.position(axis));
+                let Some(asked) = asked.filter(|&at| self.targets[at].axis.is_none()) else {
+                    continue;
+                };
+                let wish = self.targets[asked].wish.clone();
+                let targets = axes.each_ref().map(|name| match self.position(name) {
+                    Some(at) => at as u32,
+                    None => self.add(Wish { name: name.clone(), ..wish.clone() }),
+                });
+                for (axis, &target) in targets.iter().enumerate() {
+                    self.targets[target as usize].axis = Some((self.triples.len(), axis));
+                }
+                self.triples.push(Triple::new(targets, imu.matrix()));
+            }
+        }
+    }
+
+    /// The channels, by position.
+    pub fn outputs(&self) -> impl ExactSizeIterator<Item = &Signal> {
+        self.targets.iter().map(|target| &target.output)
+    }
+
+    /// Whether a channel by this very name is asked for.
+    pub fn asks_for(&self, name: &str) -> bool {
+        !self.takes_all && self.targets.iter().any(|target| key(target.source()) == key(name))
+    }
+
+    /// Whether `signal` would be read, if it came.
+    pub fn would_take(&self, signal: &Signal) -> bool {
+        self.takes_all || self.targets.iter().any(|target| signal.is(target.source()))
+    }
+
+    /// Notes that `signal` may come, unless `fault` says why it cannot be decoded.
+    pub fn promise(&mut self, signal: Signal, fault: Option<Error>) {
+        self.promises.push((signal, fault));
+    }
+
+    pub fn has_promises(&self) -> bool {
+        !self.promises.is_empty()
+    }
+
+    /// Notes that any signal may yet come.
+    pub fn expect_anything(&mut self) {
+        self.is_open_ended = true;
+    }
+
+    /// Notes a signal that an input has met, and returns the number that its values carry.
+    pub fn register(&mut self, signal: Signal) -> Result<u32> {
+        if self.signals.len() == MAX_SIGNALS {
+            return Err(Error::new(&signal.origin, format!("more than {MAX_SIGNALS} signals")));
+        }
+        // What is taken as it comes has the signal's very name, and is there once in a file.
+        let is_fed = |target: &Target| match self.takes_all && target.axis.is_none() {
+            true => signal.naming != Naming::Column && target.wish.name == signal.name,
+            false => signal.is(target.source()),
+        };
+        let fed = (0..).zip(&self.targets).filter(|(_, target)| is_fed(target));
+        let mut routes: Vec<u32> = fed.map(|(at, _)| at).collect();
+        let is_left_out = || self.left_out.iter().any(|name| signal.is(name));
+        if self.takes_all && routes.is_empty() && !signal.is_minor && !is_left_out() {
+            routes.push(self.add(Wish::named(&signal.name)));
+            self.targets[routes[0] as usize].output = signal.clone();
+        }
+        self.signals.push((signal, routes));
+        Ok(self.signals.len() as u32 - 1)
+    }
+
+    /// Whether a registered signal is worth decoding.
+    #[inline]
+    pub fn is_read(&self, signal: u32) -> bool {
+        !self.signals[signal as usize].1.is_empty()
+    }
+
+    /// Whether a registered signal is read by name, and not just because all are.
+    pub fn is_asked_for(&self, signal: u32) -> bool {
+        self.is_read(signal) && !self.takes_all
+    }
+
+    /// Appends the channels' values for those of signals, which are in order of time.
+    pub fn apply(&mut self, values: &[Value], out: &mut Vec<Value>) -> Result<()> {
+        for &Value { time, signal, value, .. } in values {
+            if self.owes_initials && signal != Value::GAP {
+                self.owes_initials = false;
+                let initials = (0..).zip(&self.targets);
+                out.extend(
+                    initials.filter_map(|(at, target)| {
+                        Some(Value::new(time, at, target.rule.initial?))
+                    }),
+                );
+            }
+            let Some((_, routes)) = self.signals.get(signal as usize) else {
+                self.owes_initials |= signal == Value::RESTART;
+                out.push(Value::mark(time, signal));
+                continue;
+            };
+            for route in 0..routes.len() {
+                let at = self.signals[signal as usize].1[route];
+                if self.targets[at as usize].bound != Some(signal) {
+                    self.bind(at as usize, signal)?;
+                }
+                let target = &self.targets[at as usize];
+                match (target.axis, target.convert(value)) {
+                    (Some((triple, axis)), value) => {
+                        self.triples[triple].take(time, axis, value, out)
+                    }
+                    (None, value) => out.push(Value::new(time, at, value)),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A logger's next file may take a signal over, but two may not give it in turns.
+    #[cold]
+    fn bind(&mut self, at: usize, number: u32) -> Result<()> {
+        let signal = &self.signals[number as usize].0;
+        if let Some(bound) = self.targets[at].bound {
+            let before = &self.signals[bound as usize].0;
+            if before.name != signal.name || self.targets[at].retired.contains(&number) {
+                return Err(self.ambiguous(at, before, signal));
+            }
+            self.targets[at].retired.push(bound);
+        }
+        self.targets[at].bound = Some(number);
+        self.targets[at].adapt_to(signal)
+    }
+}

@@ -1,0 +1,65 @@
+//! What a folder of logs needs no recipe for: finding the logs, their DBCs and their profile.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use onset_io::csv::Table;
+use onset_io::{FileKind, FileRule, Pattern, Stream};
+
+use super::catalogue;
+
+const PATTERN: &str = "**/*.{log,asc,blf,mf4,mcap,npy}";
+/// The profile that a data folder may hold.
+const PROFILE: &str = "profile.toml";
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct VehicleFiles {
+    /// A DBC for CAN frames, on every bus or as BUS=FILE on one [default: the recipe's, or the folder's]
+    #[arg(long, value_name = "FILE")]
+    pub dbc: Vec<PathBuf>,
+    /// A vehicle profile, which maps signals to channels [default: the recipe's, or the folder's profile.toml]
+    #[arg(long, value_name = "FILE")]
+    pub profile: Option<PathBuf>,
+}
+
+/// The rule for the logs under `root`, if those are its recordings. They are not where it also has
+/// CSV recordings, unless `prefers_logs`.
+pub fn rule(root: &Path, prefers_logs: bool) -> Result<Option<FileRule>> {
+    let pattern = Pattern::try_from(PATTERN.to_owned()).expect("a valid pattern");
+    let (files, tables) = (catalogue::files(root)?, FileRule::default());
+    let is_log = |file: &String| pattern.blanks(file).is_some() && is_recording(&root.join(file));
+    let is_table = |file: &String| {
+        let open = || Table::open(Stream::open(&root.join(file))?, &tables);
+        tables.pattern.blanks(file).is_some() && !catalogue::is_labels(file) && open().is_ok()
+    };
+    let are_logs = (prefers_logs || !files.iter().any(is_table)) && files.iter().any(is_log);
+    Ok(are_logs.then_some(FileRule { pattern, ..FileRule::default() }))
+}
+
+/// Whether a file that the rule for logs takes in is no recording, as a program's `.log` is not.
+pub fn is_stray(rule: &FileRule, path: &Path) -> bool {
+    rule.pattern.as_str() == PATTERN && !is_recording(path)
+}
+
+fn is_recording(path: &Path) -> bool {
+    FileKind::of(path).is_ok_and(|kind| kind != FileKind::Table)
+}
+
+impl VehicleFiles {
+    /// These, or for each that is not given that of `other`.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            dbc: if self.dbc.is_empty() { other.dbc } else { self.dbc },
+            profile: self.profile.or(other.profile),
+        }
+    }
+
+    /// The profile in `root`, and the DBCs under it.
+    pub fn in_folder(root: &Path) -> Result<Self> {
+        let dbcs = catalogue::files(root)?
+            .into_iter()
+            .filter(|file| file.to_lowercase().ends_with(".dbc"));
+        let profile = Some(root.join(PROFILE)).filter(|path| path.is_file());
+        Ok(Self { dbc: dbcs.map(|file| root.join(file)).collect(), profile })
+    }
+}
