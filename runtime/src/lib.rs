@@ -39,7 +39,7 @@ pub mod kernel;
 pub mod pipeline;
 pub mod student;
 
-pub use bundle::{BACKGROUND, Bundle, FORMAT, MAX_SLOTS, Manifest};
+pub use bundle::{BACKGROUND, Bundle, FORMAT, MAX_SLOTS, Manifest, Release};
 pub use detector::{Detector, FrameResult, Output};
 pub use error::{Error, Result};
 pub use events::{Change, EndReason, Event, Thresholds};

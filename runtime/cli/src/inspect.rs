@@ -29,7 +29,13 @@ pub fn run(arguments: Arguments) -> Result<()> {
     if arguments.json {
         return Ok(writeln!(out, "{}", serde_json::to_string(bundle.manifest())?)?);
     }
+    if let Some((release, _)) = bundle.release() {
+        writeln!(out, "release     {release}, whose signature `onset verify` checks")?;
+    }
     describe(bundle.manifest(), &mut out)?;
+    for (name, bytes) in bundle.files() {
+        writeln!(out, "carries     {name}, {} bytes", bytes.len())?;
+    }
     Ok(writeln!(
         out,
         "checks      hashes, shapes and golden vectors pass on {}",
@@ -43,8 +49,12 @@ fn extract(bundle: &Bundle, folder: &Path) -> Result<()> {
         let is_kept = fs::read(folder.join(name)).ok().is_none_or(|there| there == *bytes);
         ensure!(is_kept, "it already holds another {name}; choose an empty folder");
     }
-    fs::create_dir_all(folder)?;
-    Ok(members.iter().try_for_each(|(name, bytes)| fs::write(folder.join(name), bytes))?)
+    for (name, bytes) in members {
+        let path = folder.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(folder))?;
+        fs::write(path, bytes)?;
+    }
+    Ok(())
 }
 
 fn describe(manifest: &Manifest, out: &mut impl Write) -> io::Result<()> {

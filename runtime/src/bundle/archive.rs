@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::{Error, Result};
 
 /// A plain tar with no times or owners, so that the same members give the same bytes.
-pub(super) fn pack(members: &[(&str, Vec<u8>)]) -> Vec<u8> {
+pub(super) fn pack(members: &[(String, Vec<u8>)]) -> Vec<u8> {
     let mut archive = tar::Builder::new(Vec::new());
     for (name, bytes) in members {
         let mut header = tar::Header::new_ustar();
@@ -37,6 +37,9 @@ pub(super) fn unpack(bytes: &[u8]) -> Result<BTreeMap<String, &[u8]>> {
         let Some(content) = rest.and_then(|rest| rest.get(..entry.size() as usize)) else {
             return Err(Error::Damaged(format!("{name:?} is cut short")));
         };
+        if members.len() > 2 * super::MAX_FILES {
+            return Err(Error::Damaged("it has too many members".into()));
+        }
         if members.insert(name.clone(), content).is_some() {
             return Err(Error::Damaged(format!("it holds {name:?} twice")));
         }

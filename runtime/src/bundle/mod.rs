@@ -3,6 +3,7 @@
 mod archive;
 mod golden;
 mod manifest;
+mod release;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -12,12 +13,14 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::error::require;
 use crate::{Error, Result, Weights};
 pub(crate) use golden::Golden;
 pub use manifest::{BACKGROUND, MAX_SLOTS, Manifest};
+pub use release::Release;
 
-/// The format that this release writes. It reads this one and all before it.
-pub const FORMAT: u64 = 1;
+/// The newest format. This release reads it and all before it, and writes the oldest that will do.
+pub const FORMAT: u64 = 2;
 
 /// The largest bundle, about 14 times one of the paper's size.
 const MAX_BYTES: u64 = 1 << 30;
@@ -26,13 +29,25 @@ const MANIFEST: &str = "manifest.json";
 const DIGEST: &str = "manifest.sha256";
 const WEIGHTS: &str = "weights.safetensors";
 const GOLDEN: &str = "golden.safetensors";
+const SIGNATURE: &str = "manifest.sig";
+/// Before the name of each attached file.
+const FILES: &str = "files/";
+const MAX_FILES: usize = 64;
 
-/// `manifest.json`. The model is read as plain JSON first, since its form depends on the format.
+/// What `manifest.json` has in every format.
+#[derive(Deserialize)]
+struct Version {
+    format: u64,
+}
+
+/// `manifest.json`
 #[derive(Serialize, Deserialize)]
 struct Envelope<Model> {
     format: u64,
-    /// The SHA-256 of each member but this and its digest.
+    /// The SHA-256 of each member but this, its digest and its signature.
     members: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    release: Option<Release>,
     model: Model,
 }
 
@@ -42,6 +57,11 @@ pub struct Bundle {
     manifest: Manifest,
     weights: Weights,
     golden: Golden,
+    release: Option<Release>,
+    files: BTreeMap<String, Vec<u8>>,
+    /// `manifest.json` as it was read or written, which is what a signature is for.
+    envelope: Vec<u8>,
+    signature: Option<Vec<u8>>,
 }
 
 impl Bundle {
@@ -50,11 +70,50 @@ impl Bundle {
         validate(&manifest, &weights)?;
         let golden = Golden::new(&manifest, &weights)?;
         golden.validate(&manifest)?;
-        Ok(Self { manifest, weights, golden })
+        let (release, files, envelope, signature) = Default::default();
+        Ok(Self { manifest, weights, golden, release, files, envelope, signature }.sealed())
+    }
+
+    /// The same with a file attached, and no signature. Its name has letters, digits, `.`, `-` and `_`.
+    pub fn with_file(mut self, name: &str, bytes: Vec<u8>) -> Result<Self> {
+        self.files.insert(name.into(), bytes);
+        let size: usize = self.files.values().map(Vec::len).sum();
+        require!(
+            release::is_plain(name),
+            "the file name {name:?} may have only letters, digits, '.', '-' and '_', and 80 of them"
+        );
+        require!(
+            self.files.len() <= MAX_FILES && size as u64 <= MAX_BYTES / 2,
+            "it may carry {MAX_FILES} files, of 512 MiB in all"
+        );
+        Ok(self.sealed())
+    }
+
+    /// The same stamped as `release`, with the signature that `sign` makes of its [digest](Bundle::digest).
+    pub fn signed(mut self, release: Release, sign: impl FnOnce(&str) -> Vec<u8>) -> Result<Self> {
+        release.validate()?;
+        self.release = Some(release);
+        let bundle = self.sealed();
+        Ok(Self { signature: Some(sign(&bundle.digest())), ..bundle })
+    }
+
+    /// Writes the envelope anew, which no earlier signature fits.
+    fn sealed(self) -> Self {
+        let members = self.hashed_members().map(|(name, bytes)| (name, sha256(&bytes))).collect();
+        let format = if self.release.is_none() && self.files.is_empty() { 1 } else { 2 };
+        let envelope =
+            Envelope { format, members, release: self.release.clone(), model: &self.manifest };
+        let envelope = serde_json::to_vec_pretty(&envelope).expect("a manifest has only text keys");
+        Self { envelope, signature: None, ..self }
     }
 
     /// Reads and checks a bundle's file.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::from_bytes(&Self::read(&path)?).map_err(|error| error.in_file(path.as_ref()))
+    }
+
+    /// The bytes of a file that is small enough to be a bundle.
+    pub fn read(path: impl AsRef<Path>) -> Result<Vec<u8>> {
         let read = || {
             let file = File::open(&path)?;
             let length = file.metadata()?.len();
@@ -63,7 +122,7 @@ impl Bundle {
             }
             let mut bytes = Vec::with_capacity(length as usize);
             file.take(MAX_BYTES).read_to_end(&mut bytes)?;
-            Self::from_bytes(&bytes)
+            Ok(bytes)
         };
         read().map_err(|error| error.in_file(path.as_ref()))
     }
@@ -74,31 +133,45 @@ impl Bundle {
         let member = |name: &str| {
             members.get(name).copied().ok_or_else(|| Error::Damaged(format!("it lacks {name}")))
         };
-        let altered = |name| Error::Damaged(format!("{name} does not match its hash"));
+        let altered = |name: &str| Error::Damaged(format!("{name} does not match its hash"));
         if member(DIGEST)? != digest_line(member(MANIFEST)?).as_bytes() {
             return Err(altered(MANIFEST));
         }
         let invalid = |error: serde_json::Error| Error::Invalid(format!("{MANIFEST}: {error}"));
-        let envelope: Envelope<serde_json::Value> =
-            serde_json::from_slice(member(MANIFEST)?).map_err(invalid)?;
-        if envelope.format > FORMAT {
-            return Err(Error::NewerFormat(envelope.format));
+        let Version { format } = serde_json::from_slice(member(MANIFEST)?).map_err(invalid)?;
+        if format > FORMAT {
+            return Err(Error::NewerFormat(format));
         }
-        let known = [MANIFEST, DIGEST, WEIGHTS, GOLDEN];
-        if let Some(name) = members.keys().find(|name| !known.contains(&name.as_str())) {
+        let Envelope::<Manifest> { members: hashes, release, model: manifest, .. } =
+            serde_json::from_slice(member(MANIFEST)?).map_err(invalid)?;
+        let file = |name: &'_ str| {
+            name.strip_prefix(FILES).filter(|name| release::is_plain(name)).map(str::to_owned)
+        };
+        let is_known = |name: &String| {
+            [MANIFEST, DIGEST, SIGNATURE, WEIGHTS, GOLDEN].contains(&&name[..])
+                || (file(name).is_some() && hashes.contains_key(name))
+        };
+        if let Some(name) = members.keys().find(|name| !is_known(name)) {
             return Err(Error::Damaged(format!("it has an unknown member, {name:?}")));
         }
-        let tensors = |name| match member(name)? {
-            bytes if envelope.members.get(name) == Some(&sha256(bytes)) => {
-                Weights::from_bytes(bytes)
-            }
+        let hashed = |name: &str| match member(name)? {
+            bytes if hashes.get(name) == Some(&sha256(bytes)) => Ok(bytes),
             _ => Err(altered(name)),
         };
-        let (weights, golden) = (tensors(WEIGHTS)?, Golden(tensors(GOLDEN)?));
-        let manifest = serde_json::from_value(envelope.model).map_err(invalid)?;
+        let [weights, golden] = [WEIGHTS, GOLDEN].map(|name| Weights::from_bytes(hashed(name)?));
+        let (weights, golden) = (weights?, Golden(golden?));
+        let files = hashes.keys().filter_map(|name| Some((file(name)?, name)));
+        let files =
+            files.map(|(file, name)| Ok((file, hashed(name)?.to_vec()))).collect::<Result<_>>()?;
+        // A release is always signed, so one that is not has been cut short.
+        let signature = release
+            .as_ref()
+            .map(|release| release.validate().and(member(SIGNATURE)))
+            .transpose()?;
         validate(&manifest, &weights)?;
         golden.validate(&manifest)?;
-        Ok(Self { manifest, weights, golden })
+        let (envelope, signature) = (member(MANIFEST)?.into(), signature.map(Into::into));
+        Ok(Self { manifest, weights, golden, release, files, envelope, signature })
     }
 
     /// The bundle's file.
@@ -107,14 +180,34 @@ impl Bundle {
     }
 
     /// The name and content of each member of the bundle's file.
-    pub fn members(&self) -> Vec<(&'static str, Vec<u8>)> {
-        let tensors = [(WEIGHTS, self.weights.to_bytes()), (GOLDEN, self.golden.0.to_bytes())];
-        let members =
-            tensors.iter().map(|(name, bytes)| (name.to_string(), sha256(bytes))).collect();
-        let envelope = Envelope { format: FORMAT, members, model: &self.manifest };
-        let manifest = serde_json::to_vec_pretty(&envelope).expect("a manifest has only text keys");
-        let digest = digest_line(&manifest).into_bytes();
-        [(MANIFEST, manifest), (DIGEST, digest)].into_iter().chain(tensors).collect()
+    pub fn members(&self) -> Vec<(String, Vec<u8>)> {
+        let first =
+            [(MANIFEST, self.envelope.clone()), (DIGEST, digest_line(&self.envelope).into())];
+        let first = first.into_iter().chain(self.signature.clone().map(|bytes| (SIGNATURE, bytes)));
+        first.map(|(name, bytes)| (name.into(), bytes)).chain(self.hashed_members()).collect()
+    }
+
+    fn hashed_members(&self) -> impl Iterator<Item = (String, Vec<u8>)> {
+        let tensors = [(WEIGHTS, &self.weights), (GOLDEN, &self.golden.0)];
+        let files =
+            self.files.iter().map(|(name, bytes)| (format!("{FILES}{name}"), bytes.clone()));
+        tensors.into_iter().map(|(name, tensors)| (name.into(), tensors.to_bytes())).chain(files)
+    }
+
+    /// The SHA-256 of its manifest, in hexadecimal. Through the manifest's hashes it covers all that
+    /// the bundle holds but its signature.
+    pub fn digest(&self) -> String {
+        sha256(&self.envelope)
+    }
+
+    /// What it was stamped with when it was signed, and the signature, which is not checked here.
+    pub fn release(&self) -> Option<(&Release, &[u8])> {
+        self.release.as_ref().zip(self.signature.as_deref())
+    }
+
+    /// The files that it carries, by name.
+    pub fn files(&self) -> &BTreeMap<String, Vec<u8>> {
+        &self.files
     }
 
     /// Everything about the model but its weights.

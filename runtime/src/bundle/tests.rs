@@ -33,7 +33,7 @@ fn a_bundle_reads_back_and_passes_on_every_kernel() {
 
 #[test]
 fn no_flipped_byte_or_truncation_changes_the_model() {
-    let bundle = small(Precision::F32);
+    let bundle = small(Precision::F32).with_file("car.dbc", b"BU_:".into()).unwrap();
     let mut bytes = bundle.to_bytes();
     let same_or_refused = |bytes: &[u8]| match Bundle::from_bytes(bytes) {
         Ok(read) => read == bundle,
@@ -49,7 +49,7 @@ fn no_flipped_byte_or_truncation_changes_the_model() {
 
 #[test]
 fn a_manifest_that_does_not_fit_is_refused_by_cause() {
-    assert!(error_after_edit("\"format\": 1", "\"format\": 2").contains("newer"));
+    assert!(error_after_edit("\"format\": 1", "\"format\": 3").contains("newer"));
     assert!(error_after_edit("\"hidden\": 16", "\"hidden\": 32").contains("block.0.up.weight"));
     assert!(error_after_edit("\"span\": 50", "\"span\": 63").contains("64 frames"));
     assert!(error_after_edit("\"slots\": 1", "\"slots\": 0").contains("slots"));
@@ -61,4 +61,26 @@ fn weights_must_be_finite() {
     let Bundle { manifest, mut weights, .. } = small(Precision::F32);
     weights.0.get_mut("body.embed.bias").unwrap().values[3] = f32::NAN;
     assert!(Bundle::new(manifest, weights).unwrap_err().to_string().contains("body.embed.bias"));
+}
+
+#[test]
+fn members_with_odd_paths_or_huge_sizes_are_refused() {
+    let whole = small(Precision::F32).to_bytes();
+    let cases = [
+        ("../../etc/passwd", 0, "unknown member"),
+        ("/files/a", 0, "unknown member"),
+        ("files/../a", 0, "unknown member"),
+        ("files/a", 0, "unknown member"),
+        (WEIGHTS, 0, "twice"),
+        ("big", 1 << 60, "cut short"),
+    ];
+    for (name, size, cause) in cases {
+        let mut header = tar::Header::new_gnu();
+        header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+        header.set_size(size);
+        header.set_cksum();
+        let error = Bundle::from_bytes(&[header.as_bytes(), &whole[..]].concat()).unwrap_err();
+        assert!(error.to_string().contains(cause), "{name}: {error}");
+    }
+    assert!(small(Precision::F32).with_file("../a", Vec::new()).is_err());
 }
