@@ -49,6 +49,8 @@ pub enum EndReason {
     EndOfInput,
     /// The run was stopped.
     Interrupted,
+    /// Another model took over, and does not see this action.
+    Replaced,
 }
 
 impl EndReason {
@@ -60,6 +62,7 @@ impl EndReason {
             EndReason::Gap => "gap",
             EndReason::EndOfInput => "end_of_input",
             EndReason::Interrupted => "interrupted",
+            EndReason::Replaced => "replaced",
         }
     }
 }

@@ -65,8 +65,8 @@ pub fn until(stop: &AtomicBool, seconds: Option<f64>) -> impl Fn(&Reader) -> boo
     let (start, limit) =
         (Instant::now(), seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()));
     move |reader| {
-        !stop.load(Ordering::Relaxed)
-            && !(reader.is_live() && limit.is_some_and(|limit| start.elapsed() >= limit))
+        let is_over = reader.is_live() && limit.is_some_and(|limit| start.elapsed() >= limit);
+        !is_over && !stop.load(Ordering::Relaxed)
     }
 }
 

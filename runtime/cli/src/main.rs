@@ -6,6 +6,7 @@ mod device;
 mod features;
 mod inputs;
 mod inspect;
+mod outputs;
 mod run;
 mod signals;
 mod stop;

@@ -61,6 +61,10 @@ impl Held {
         }
     }
 
+    pub fn is_on_change(&self) -> bool {
+        self.timeout.is_none()
+    }
+
     /// Whether the channel is periodic and its samples are arriving.
     pub fn is_sending(&self) -> bool {
         self.sending

@@ -97,6 +97,16 @@ impl Framer {
         }
     }
 
+    /// When the open frame began. A sample from before that counts as if it came then.
+    pub(crate) fn open_since(&self) -> Option<Time> {
+        self.open.then(|| self.frame.time - self.framing.period)
+    }
+
+    /// The channels that are sent on change.
+    pub(crate) fn on_change(&self) -> impl Iterator<Item = usize> {
+        (0..self.channels.len()).filter(|&channel| self.channels[channel].is_on_change())
+    }
+
     /// How many samples came after their frame had closed, or after a newer one of their channel.
     pub fn late_samples(&self) -> u64 {
         self.late

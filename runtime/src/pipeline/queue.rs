@@ -6,7 +6,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering, fence};
 use std::thread::{self, Thread};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use heapless::spsc;
 
@@ -106,6 +106,11 @@ impl<T> Reader<'_, T> {
 
     /// Sleeps until there is an item. False if none will ever come.
     pub fn wait(&self) -> bool {
+        self.wait_until(None)
+    }
+
+    /// As [`Reader::wait`], but also returns true at `deadline`.
+    pub fn wait_until(&self, deadline: Option<Instant>) -> bool {
         self.link.reader.get_or_init(thread::current);
         fence(Ordering::SeqCst);
         loop {
@@ -114,7 +119,11 @@ impl<T> Reader<'_, T> {
             if self.consumer.ready() || closed {
                 return self.consumer.ready();
             }
-            thread::park();
+            match deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())) {
+                None => thread::park(),
+                Some(Duration::ZERO) => return true,
+                Some(left) => thread::park_timeout(left),
+            }
         }
     }
 

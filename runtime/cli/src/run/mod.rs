@@ -1,20 +1,19 @@
 //! `onset run`
 
-use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, ensure};
-use onset::explain::Explainer;
 use onset::features::Features;
 use onset::pipeline::{self, Counts, Source};
-use onset::{Bundle, Change, Detector, Manifest, Output};
-use onset_io::label_studio::Suggestions;
-use onset_io::{Format, Paced, Printer, Recording};
+use onset::{Bundle, Detector, Manifest, Output};
+use onset_io::{Paced, Recording};
 
 use crate::device::{self, Device};
 use crate::inputs::Inputs;
+use crate::outputs::terminal::{self, Terminal};
+use crate::outputs::{self, Outputs};
 use crate::{features, stop, tell};
 
 #[derive(clap::Args)]
@@ -23,21 +22,13 @@ pub struct Arguments {
     model: PathBuf,
     #[command(flatten)]
     inputs: Inputs,
-    /// Also print a line for every frame
-    #[arg(long)]
-    frames: bool,
-    /// Print JSON Lines
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    terminal: terminal::Arguments,
+    #[command(flatten)]
+    outputs: outputs::Settings,
     /// Play files in real time
     #[arg(long)]
     realtime: bool,
-    /// Name the channels and lags behind each start
-    #[arg(long)]
-    explain: bool,
-    /// Print the actions as Label Studio suggestions, for the CSV that it finds at this URL
-    #[arg(long, value_name = "URL", conflicts_with_all = ["frames", "json", "explain"])]
-    label_studio: Option<String>,
     /// Where the network runs
     #[arg(long, default_value = "auto")]
     device: Device,
@@ -50,32 +41,16 @@ pub fn run(arguments: Arguments) -> Result<()> {
         .with_context(|| arguments.model.display().to_string())?;
     let manifest = bundle.into_manifest();
 
-    let format = if arguments.json { Format::Json } else { Format::Text };
-    let mut printer =
-        Printer::new(&manifest, format, BufWriter::with_capacity(1 << 16, io::stdout().lock()));
-    let mut explainer = arguments.explain.then(|| Explainer::new(&detector, &manifest));
-    let mut suggestions = arguments.label_studio.as_ref().map(|_| Suggestions::default());
+    let mut terminal = Terminal::new(&arguments.terminal, &detector, &manifest);
+    let mut outputs = Outputs::open(&arguments.outputs, &manifest)?;
     let mut fallback = Some(detector.fallback());
     let mut print = |output: Output, is_watched: bool| {
         device::tell_once(&mut fallback);
-        match (output, &mut suggestions) {
-            (Output::Frame(frame), _) => {
-                explainer
-                    .iter_mut()
-                    .for_each(|explainer| explainer.observe(&frame.features, frame.fresh));
-                if arguments.frames {
-                    printer.frame(frame)?;
-                }
-            }
-            (Output::Event(event), Some(suggestions)) => suggestions.add(event, &manifest.classes),
-            (Output::Event(event), None) => match (&event.change, &mut explainer) {
-                (&Change::Start { class, .. }, Some(explainer)) => {
-                    printer.event(event, &explainer.explain(class))?
-                }
-                _ => printer.event(event, &[])?,
-            },
-        }
-        if is_watched { printer.flush() } else { Ok(()) }
+        outputs.write(&manifest, output)?;
+        terminal
+            .write(output)
+            .and_then(|()| if is_watched { terminal.flush() } else { Ok(()) })
+            .context("stdout")
     };
     let mut written = Ok(());
     let mut sink = |output: Output, is_watched: bool| {
@@ -93,13 +68,12 @@ pub fn run(arguments: Arguments) -> Result<()> {
         }
         Features::Statistics { .. } => run_on_samples(&arguments, detector, &manifest, &stop, sink),
     };
-    written.and_then(|()| printer.flush()).context("stdout")?;
+    written?;
+    terminal.flush().context("stdout")?;
     read?;
-    if let Some((suggestions, url)) = suggestions.zip(arguments.label_studio) {
-        let model = arguments.model.file_name().unwrap_or_default().to_string_lossy();
-        writeln!(io::stdout(), "{:#}", suggestions.tasks(&url, &model))?;
-    }
-    Ok(())
+    terminal
+        .finish(&arguments.model.file_name().unwrap_or_default().to_string_lossy())
+        .context("stdout")
 }
 
 /// `sink` is also told whether somebody may be waiting for the output.

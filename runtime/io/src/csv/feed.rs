@@ -42,7 +42,7 @@ struct Long {
     value: usize,
     unit: Option<usize>,
     /// The signal of each name as it is written, and of each as it is compared, with its unit's cell.
-    written: FxHashMap<Box<[u8]>, (u32, Box<[u8]>)>,
+    written: FxHashMap<Vec<u8>, (u32, Vec<u8>)>,
     keyed: FxHashMap<String, u32>,
     restarts: u64,
 }

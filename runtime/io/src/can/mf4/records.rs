@@ -133,7 +133,8 @@ impl Records {
                     data: payload.data,
                     ..*first
                 };
-                (frames.pop_front(), payloads.pop_front());
+                frames.pop_front();
+                payloads.pop_front();
                 return Ok(true);
             } else if frames.len() + payloads.len() > MOST_WAITING {
                 return Err(invalid("its frames' bytes are too far from their frames"));
