@@ -29,6 +29,8 @@ fn read_all(files: &[(&[u8], FileRule)]) -> Result<Vec<(i64, u16, f32)>, String>
         })
     };
     read().map_err(|error| error.to_string())?;
+    // The order of a row's own samples means nothing.
+    samples.chunk_by_mut(|a, b| a.0 == b.0).for_each(|row| row.sort_by_key(|sample| sample.1));
     assert!(
         samples.iter().all(|sample| (sample.0 - samples[0].0) % 1_000_000 == 0),
         "times are not exact"
@@ -77,6 +79,8 @@ fn untidy_files_give_the_clean_samples() {
         format!("Drive to work\nDate,2026-03-01\n\n{CLEAN}"),
         "note,yaw_rate,t,speed (km/h)\n\"a,\nb\",-1,0,37.8\n,0.25,.05,39.6\n,2,1e-1,4444.2\n"
             .into(),
+        "time,name,value\n0,speed,10.5\n0,yaw_rate,-1\n0,gear,D\n0.05,Speed,11\n0.05,yaw_rate,0.25\n0.1,speed,1234.5\n0.1,yaw_rate,2\n".into(),
+        "SECONDS;PID;VALUE;UNITS\n0;speed;37,8;km/h\n0;yaw_rate;-1;\n0,05;speed;39,6;km/h\n0,05;yaw_rate;0,25;\n0,1;speed;4444,2;km/h\n0,1;yaw_rate;2;\n".into(),
         with_times("time_ms", ["0", "50", "100"]),
         with_times("time (us)", ["0", "50000", "100000"]),
         with_times("timestamp", ["1772359200.15", "1772359200.2", "1772359200.25"]),
@@ -106,6 +110,8 @@ fn an_empty_cell_or_a_cut_off_last_row_is_no_sample() {
     for cut in ["0.15,1", "0.15,1,2e-"] {
         assert_eq!(read(format!("{CLEAN}{cut}")), Ok(SAMPLES.into()));
     }
+    let noted = CLEAN.replace('\n', ",note\n");
+    assert_eq!(read(format!("{noted}0.15,1,2")), Ok(SAMPLES.into()));
 }
 
 #[test]
@@ -161,6 +167,14 @@ fn what_cannot_be_read_safely_is_refused_by_cause() {
         (CLEAN.replace("11", "11,5"), "line 3: the row has 4 cells, not 3"),
         (CLEAN.replace("1234.5", "\"1,234\""), "line 4: column \"speed\": the comma"),
         (with_times("time", ["0", "50", "100"]), "the unit of \"time\" (0, 50, 100, …) is unclear"),
+        (
+            "time (s),name,value\n0,speed,1\n1,speed,1\n2,speed,1\n0,yaw_rate,1\n".into(),
+            "line 5: time starts again with another name",
+        ),
+        (
+            "time (s),name,value\n0,speed,1\n1,pitch,1\n".into(),
+            "missing the channels [\"yaw_rate\"]",
+        ),
         (with_times("time (min)", ["0", "0.1", "0.2"]), "not one of s, ms"),
         (with_times("time", ["01/02/2026 10:00:00"; 3]), "set time_format"),
         (with_times("time (s)", ["0", "1e300", "0"]), "285 years"),

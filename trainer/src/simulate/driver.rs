@@ -130,7 +130,20 @@ impl Driver {
             });
         }
         let seconds = self.between(2.0, 10.0);
-        self.during(seconds, BACKGROUND, |_, speed| (0.3 * (target - speed), 0.0));
+        self.keep_lane(seconds, target);
+    }
+
+    /// Goes straight on, with the quick flicks of the wheel that begin as a lane change does.
+    fn keep_lane(&mut self, seconds: f64, target: f64) {
+        let end = self.rows + (seconds * RATE) as usize;
+        while self.rows < end {
+            let (flick, pause) = (self.between(0.6, 2.2), self.between(0.3, 4.0));
+            let peak = self.between(-1.2, 1.2) / flick.max(1.0);
+            self.during(flick + pause, BACKGROUND, |share, speed| {
+                let phase = (share * (flick + pause) / flick).min(1.0);
+                (0.3 * (target - speed), peak * (TAU * phase).sin() / (speed * speed).max(150.0))
+            });
+        }
     }
 
     /// Follows traffic with both feet off the pedals, and perhaps overtakes.
@@ -140,7 +153,7 @@ impl Driver {
         for _ in 0..2 {
             let (target, seconds) = (self.between(10.0, 33.0), self.between(3.0, 12.0));
             self.reach(target);
-            self.during(seconds, BACKGROUND, |_, speed| (0.3 * (target - speed), 0.0));
+            self.keep_lane(seconds, target);
             if self.random.random_bool(0.4) {
                 let side = self.between(-1.0, 1.0).signum();
                 self.change_lane(side);

@@ -20,6 +20,7 @@ pub struct Sheet {
     buffer: Vec<u8>,
     unread: Range<usize>,
     ended: bool,
+    is_at_end: bool,
     rows: Rows,
     layout: Layout,
     decimal: Decimal,
@@ -53,7 +54,16 @@ impl Sheet {
         };
         let decimal = Decimal::of(layout.sample.iter().flatten(), layout.delimiter);
         let rows = Rows::new(layout.delimiter);
-        Ok(Self { stream, buffer, unread: 0..filled, ended, rows, layout, decimal })
+        Ok(Self {
+            stream,
+            buffer,
+            unread: 0..filled,
+            ended,
+            is_at_end: false,
+            rows,
+            layout,
+            decimal,
+        })
     }
 
     /// The columns, in order.
@@ -86,6 +96,7 @@ impl Sheet {
                 (self.unread, self.ended) = (0..read, read == 0);
             }
             let mut input = &self.buffer[self.unread.clone()];
+            self.is_at_end = input.is_empty();
             let next = self.rows.read(&mut input);
             self.unread.start = self.unread.end - input.len();
             match next.map_err(|cause| Error::new(self.place(), cause))? {
@@ -129,9 +140,9 @@ impl Sheet {
         self.rows.len()
     }
 
-    /// Whether the input has ended, so that this row may have been cut off.
+    /// Whether the input ended before this row did, so that it may have been cut off.
     pub fn is_at_end(&self) -> bool {
-        self.ended && self.unread.is_empty()
+        self.is_at_end
     }
 
     /// A cell of this row, without its padding.
