@@ -1,4 +1,4 @@
-"""DBC decoding agrees with cantools, and logs that python-can and asammdf write or read give the same frames."""
+"""Decoding agrees with cantools, and the logs of python-can and asammdf give their frames."""
 
 import collections
 import random
@@ -61,7 +61,7 @@ def assert_same(found, expected):
 
 
 def random_frames(database, each=200):
-    """Frames of every message that cantools can decode, with small bytes too so that multiplexers hit."""
+    """Frames of each message that cantools decodes, some of small bytes so that switches hit."""
     generator, frames = random.Random(0), []
     for message in [message for message in database.messages if message.length <= 64] * each:
         top = generator.choice([2, 4, 32, 256, 256])
@@ -177,7 +177,7 @@ def test_every_signal_of_the_real_logs(log, ours, theirs, logs):
 
 def test_a_loggers_unfinished_mf4(logs, tmp_path):
     log, dbc = logs / "j1939/00000001.MF4", tmp_path / "more.dbc"
-    # The recording's own two signals never move, so every byte of its busiest groups is compared too.
+    # Its own two signals never move, so every byte of its busiest groups is compared too.
     (tmp_path / log.name).write_bytes(log.read_bytes())
     with asammdf.MDF(tmp_path / log.name) as recording:
         at = max(

@@ -12,11 +12,17 @@ from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, W
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 DRIVING, DRIVE = ROOT / "models/driving.onset", ROOT / "models/simulated-drive.csv"
-FRAME = "std_msgs/Header header\nuint32 id\nbool is_rtr\nbool is_extended\nbool is_error\nuint8 dlc\nuint8[8] data"
+FRAME = """std_msgs/Header header
+uint32 id
+bool is_rtr
+bool is_extended
+bool is_error
+uint8 dlc
+uint8[8] data"""
 
 
 def write_bag(folder, is_packed=False, count=300):
-    """Joint states, and after them the CAN frames of the same time, each recorded 30 ms after its stamp."""
+    """Joint states, then the CAN frames of the same time, each recorded 30 ms after its stamp."""
     store = get_typestore(Stores.ROS2_HUMBLE)
     store.register(get_types_from_msg(FRAME, "can_msgs/msg/Frame"))
     make = store.types

@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-# Seconds into the drive at which the link goes down, and the controller bus-off. Both are between actions.
+# The seconds at which the link goes down, and the controller bus-off. Both are between actions.
 BREAKS = [14, 30]
 SIMULATED = {"accelerator": 1, "steering_angle": 2, "speed": 4, "brake": 5, "yaw_rate": 8}
 
@@ -68,7 +68,8 @@ def check(folder, console):
         name: [line.split(" ", 1)[1] for line in printed if line.startswith(name + " ")]
         for name in ["events", "log", "values", "sent"]
     }
-    command = "run driving.onset before.log between.log after.log --dbc car.dbc --profile car.toml --json".split()
+    command = ["run", "driving.onset", "before.log", "between.log", "after.log", "--json"]
+    command += ["--dbc", "car.dbc", "--profile", "car.toml"]
     replayed = subprocess.run(
         [ROOT / "target/release/onset", *command],
         cwd=folder,

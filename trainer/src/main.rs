@@ -19,6 +19,7 @@ mod random;
 mod report;
 mod scores;
 mod settings;
+mod signing;
 mod simulate;
 mod workshop;
 
@@ -44,6 +45,10 @@ enum Command {
     Fit(fit::Arguments),
     /// Score a bundle on labelled data
     Eval(eval::Arguments),
+    /// Make a key to sign bundles with
+    Keygen(signing::Keygen),
+    /// Stamp a bundle with a name and a release number, and sign it
+    Sign(signing::Sign),
     /// Run the paper's ablation studies
     Ablate(ablate::Arguments),
     /// Write the frames that training sees as .npy files, for other models
@@ -66,6 +71,8 @@ fn main() -> ExitCode {
         Command::Init { data } => data::draft::draft(&data).map(|recipe| print!("{recipe}")),
         Command::Fit(arguments) => fit::run(arguments),
         Command::Eval(arguments) => eval::run(arguments),
+        Command::Keygen(arguments) => arguments.run(),
+        Command::Sign(arguments) => arguments.run(),
         Command::Ablate(arguments) => ablate::run(arguments),
         Command::Extract(arguments) => extract::run(arguments),
         Command::Simulate(arguments) => simulate::run(arguments),

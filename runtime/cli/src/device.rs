@@ -64,13 +64,17 @@ fn if_faster(
     gpu.fallback().cause().map_or(Ok(is_faster.then_some(gpu)), |fault| Err(fault.into()))
 }
 
-/// Says so, once, if the GPU has failed and the CPU has taken over.
+/// What to say, once, if the GPU has failed and the CPU has taken over.
+pub fn failure(fallback: &mut Option<Fallback>) -> Option<String> {
+    let failure =
+        format!("running on the CPU, since the GPU failed: {}", fallback.as_ref()?.cause()?);
+    *fallback = None;
+    Some(failure)
+}
+
+/// Says so, once, if the GPU has failed.
 pub fn tell_once(fallback: &mut Option<Fallback>) {
-    if let Some(cause) =
-        fallback.take_if(|fallback| fallback.cause().is_some()).as_ref().and_then(Fallback::cause)
-    {
-        tell("warning", format!("running on the CPU, since the GPU failed: {cause}"));
-    }
+    failure(fallback).into_iter().for_each(|failure| tell("warning", failure));
 }
 
 /// One line on the GPU and its driver, or why there is none that can be used.

@@ -7,6 +7,7 @@ use onset::Channel;
 
 use crate::csv::key;
 use crate::units::conversion;
+use crate::vehicle::split_dbc;
 use crate::{Census, Naming, Pace, Tally};
 
 /// The most signals that are offered for one channel.
@@ -26,11 +27,11 @@ pub fn draft_profile(census: &Census, channels: Option<&[Channel]>, dbcs: &[Path
     for bus in
         on_can.filter_map(|signal| signal.name.rsplitn(3, '.').nth(2)).collect::<BTreeSet<_>>()
     {
-        let own = |dbc: &PathBuf| match dbc.to_str()?.split_once('=').filter(|_| !dbc.exists()) {
-            Some((name, path)) => (name == bus).then(|| PathBuf::from(path)),
-            None => Some(dbc.clone()),
-        };
-        let paths = dbcs.iter().filter_map(own).filter_map(|path| std::path::absolute(path).ok());
+        let own = dbcs
+            .iter()
+            .map(|dbc| split_dbc(dbc))
+            .filter(|(name, _)| name.is_none_or(|name| name == bus));
+        let paths = own.filter_map(|(_, path)| std::path::absolute(path).ok());
         let paths: Vec<_> = paths.map(|path| quoted(&path.to_string_lossy())).collect();
         text += &format!("\n[bus.{}]\ndbc = [{}]\n", quoted(bus), paths.join(", "));
     }

@@ -10,6 +10,8 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub(crate) enum Reach {
     /// All that follows.
     Rest,
+    /// All of it, since it lacks a model's channels or has them in a form that does not fit.
+    Channels,
     /// One row, which only a live source may lose.
     Row,
     /// What was being written when the logger stopped.
@@ -57,7 +59,12 @@ impl Error {
 
     /// Whether the next row can still be read.
     pub fn is_of_one_row(&self) -> bool {
-        self.reach() != Reach::Rest
+        matches!(self.reach(), Reach::Row | Reach::Cut)
+    }
+
+    /// Whether the input can be read, but not as the channels that were asked for.
+    pub fn is_of_channels(&self) -> bool {
+        self.reach() == Reach::Channels
     }
 }
 

@@ -8,7 +8,7 @@ use onset::{SECOND, Time};
 use crate::can::{self, Asc, Blf, Candump, Mf4};
 use crate::csv::{Next, Table, TableFeed};
 use crate::mapping::Mapping;
-use crate::{Error, FileRule, Result, Stream, Value, Vehicle, npy, ros};
+use crate::{Error, FileRule, Result, Stream, Value, npy, ros};
 
 /// What the time of unread records is rounded to. It only decides how soon a frame closes.
 const TICKS: Time = SECOND / 100;
@@ -131,7 +131,6 @@ impl FileKind {
 pub(crate) fn open(
     mut stream: Stream,
     rule: &FileRule,
-    vehicle: &Vehicle,
     mapping: &mut Mapping,
 ) -> Result<(Box<dyn Feed>, bool)> {
     let (kind, name) = (FileKind::of_stream(&mut stream)?, stream.name().to_owned());
@@ -144,11 +143,11 @@ pub(crate) fn open(
             let is_named_by_rule = !table.sheet().has_header();
             return Ok((Box::new(TableFeed::new(table, mapping)?), is_named_by_rule));
         }
-        FileKind::Candump => can::feed(&name, Candump::new(stream), vehicle, mapping)?,
-        FileKind::Asc => can::feed(&name, Asc::new(stream), vehicle, mapping)?,
-        FileKind::Blf => can::feed(&name, Blf::open(&name, stream.file()?)?, vehicle, mapping)?,
-        FileKind::Mf4 => can::feed(&name, Mf4::open(&name, stream.file()?)?, vehicle, mapping)?,
-        FileKind::Mcap => Box::new(ros::Bag::open(&name, stream.file()?, vehicle, mapping)?),
+        FileKind::Candump => can::feed(&name, Candump::new(stream), mapping)?,
+        FileKind::Asc => can::feed(&name, Asc::new(stream), mapping)?,
+        FileKind::Blf => can::feed(&name, Blf::open(&name, stream.file()?)?, mapping)?,
+        FileKind::Mf4 => can::feed(&name, Mf4::open(&name, stream.file()?)?, mapping)?,
+        FileKind::Mcap => Box::new(ros::Bag::open(&name, stream.file()?, mapping)?),
         FileKind::Npy => Box::new(npy::ArrayFeed::open(Path::new(&name), rule, mapping)?),
     };
     Ok((feed, false))

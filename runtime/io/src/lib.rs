@@ -52,4 +52,4 @@ pub use recording::Recording;
 pub use rules::{FileRule, Reading, TimeUnit};
 pub use signal::{Naming, Signal, Value};
 pub use stream::{Stream, read_text};
-pub use vehicle::Vehicle;
+pub use vehicle::{Vehicle, dbc_in};

@@ -50,6 +50,14 @@ enum Line<'a> {
     },
 }
 
+/// A line with the bundle that gave it.
+#[derive(Serialize)]
+struct Traced<'a> {
+    #[serde(flatten)]
+    line: &'a Line<'a>,
+    bundle: &'a str,
+}
+
 struct Probabilities<'a>(&'a [String], &'a [f64]);
 
 impl Serialize for Probabilities<'_> {
@@ -63,12 +71,18 @@ pub struct Printer<'a, W> {
     manifest: &'a Manifest,
     format: Format,
     writer: W,
+    bundle: Option<&'a str>,
 }
 
 impl<'a, W: Write> Printer<'a, W> {
     /// A printer that names classes and channels as `manifest` does.
     pub fn new(manifest: &'a Manifest, format: Format, writer: W) -> Self {
-        Self { manifest, format, writer }
+        Self { manifest, format, writer, bundle: None }
+    }
+
+    /// The same, with `bundle` named in each line of JSON.
+    pub fn of_bundle(self, bundle: &'a str) -> Self {
+        Self { bundle: Some(bundle), ..self }
     }
 
     /// Writes a frame's result.
@@ -111,7 +125,10 @@ impl<'a, W: Write> Printer<'a, W> {
     fn write(&mut self, line: Line) -> io::Result<()> {
         let out = &mut self.writer;
         if self.format == Format::Json {
-            serde_json::to_writer(&mut *out, &line)?;
+            match self.bundle {
+                Some(bundle) => serde_json::to_writer(&mut *out, &Traced { line: &line, bundle })?,
+                None => serde_json::to_writer(&mut *out, &line)?,
+            }
             return writeln!(out);
         }
         match line {

@@ -8,7 +8,7 @@ use onset::{SECOND, Time};
 
 use crate::live::{Address, Devices, Notify};
 use crate::liveness::Liveness;
-use crate::mapping::{Mapping, Wishes};
+use crate::mapping::{Mapping, Wish, Wishes};
 use crate::merge::Merge;
 use crate::track::Track;
 use crate::{Error, FileRule, Reading, Result, Signal, Stream, Value, Vehicle, feed, ros};
@@ -66,7 +66,7 @@ impl Reader {
     ) -> Result<Self> {
         let names =
             inputs.iter().map(|input| Stream::name_of(&input.0)).collect::<Vec<_>>().join(", ");
-        let mut mapping = Mapping::new(names.clone(), &options.vehicle.profile, wishes);
+        let mut mapping = Mapping::new(names.clone(), &options.vehicle, wishes);
         let addresses = inputs
             .iter()
             .map(|(path, rule)| Ok(Address::parse(path)?.map(|at| (at, rule.clone()))));
@@ -119,6 +119,18 @@ impl Reader {
                 return Ok(());
             }
         }
+    }
+
+    /// Also reads `wishes` from now on, as `vehicle` has them, and returns their positions.
+    pub(crate) fn extend(&mut self, wishes: Vec<Wish>, vehicle: &Arc<Vehicle>) -> Result<Vec<u32>> {
+        let before = self.signals().len();
+        let positions = self.mapping.extend(wishes, vehicle)?;
+        if let Supply::Devices(devices) = &mut self.supply
+            && self.mapping.outputs().len() > before
+        {
+            devices.refresh(&mut self.mapping);
+        }
+        Ok(positions)
     }
 
     /// The channels so far. A value's `signal` is a position among them.
@@ -186,7 +198,7 @@ fn open_files(
     let mut tracks = Vec::new();
     for (stream, rule) in streams {
         let name = stream.name().to_owned();
-        let (feed, is_named_by_rule) = feed::open(stream, rule, &options.vehicle, mapping)?;
+        let (feed, is_named_by_rule) = feed::open(stream, rule, mapping)?;
         if inputs.len() > 1 && is_named_by_rule && !rule.pattern.fits_end_of(Path::new(&name)) {
             let columns = rule.columns.as_deref().unwrap_or_default();
             notes.push(format!("by its position, {name} is read as {columns:?}"));

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use onset::pipeline::{BATCH, Source};
+use onset::pipeline::{BATCH, SOURCE_CHANNELS, Source};
 use onset::{Channel, Input, Manifest, SECOND, Time, nanoseconds, seconds};
 
-use crate::{Error, Options, Reader, Reading, Result, Value, Wishes};
+use crate::{Error, Options, Reader, Reading, Result, Value, Vehicle, Wishes};
 
 /// The shortest silence of a live pipe that is a gap, in seconds.
 const LEAST_PATIENCE: f64 = 0.75;
@@ -57,6 +57,26 @@ impl Recording {
             time: None,
             duration: 0,
         }
+    }
+
+    /// Also gives another model's `channels` from now on, as `vehicle` has them, and returns the number
+    /// that each one's samples carry. If it cannot give them, nothing changes.
+    pub fn add_channels(
+        &mut self,
+        channels: &[Channel],
+        vehicle: &Arc<Vehicle>,
+    ) -> Result<Vec<u16>> {
+        let positions = self.reader.extend(channels.iter().map(Into::into).collect(), vehicle)?;
+        self.samples.resize(self.reader.signals().len().min(SOURCE_CHANNELS), 0);
+        let numbered =
+            |at: u32| u16::try_from(at).ok().filter(|&at| usize::from(at) < SOURCE_CHANNELS);
+        let numbers = positions.into_iter().map(numbered).collect::<Option<_>>();
+        numbers.ok_or_else(|| {
+            Error::new(
+                "the inputs",
+                format!("over {SOURCE_CHANNELS} channels were asked for; restart"),
+            )
+        })
     }
 
     /// What the user should know before the run.

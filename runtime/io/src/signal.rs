@@ -31,11 +31,18 @@ pub struct Signal {
     pub(crate) is_minor: bool,
     /// The input, and the interface in it, for messages.
     pub(crate) origin: String,
+    /// For a CAN signal, whose DBCs it was decoded by, since models may each bring their own.
+    pub(crate) vehicle: usize,
 }
 
 impl Signal {
     pub(crate) fn of_column(Column { name, unit }: Column, origin: &str) -> Self {
         Self { name, unit, origin: origin.into(), ..Self::default() }
+    }
+
+    /// A model's channel as a column.
+    pub fn of_channel(channel: &onset::Channel) -> Self {
+        Self { name: channel.name.clone(), unit: channel.unit.clone(), ..Self::default() }
     }
 
     /// The same under another name.
@@ -101,8 +108,9 @@ impl Value {
     /// The clock was set back to this time.
     pub const RESTART: u32 = u32::MAX - 2;
 
+    /// The value of the signal at position `signal`.
     #[inline]
-    pub(crate) fn new(time: Time, signal: u32, value: f64) -> Self {
+    pub fn new(time: Time, signal: u32, value: f64) -> Self {
         Self { time, value, signal, order: 0 }
     }
 

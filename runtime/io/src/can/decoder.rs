@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::dbc::Message;
-use super::{Bus, Database, Frame, Kind};
+use super::signals::signals;
+use super::{Database, Frame, Kind};
 use crate::feed::Sink;
 use crate::mapping::Mapping;
-use crate::{Error, Naming, Result, Signal, Vehicle};
+use crate::{Error, Result, Vehicle};
 
 /// The most identifiers that are remembered as unknown. A bus has hundreds.
 const REMEMBERED: usize = 1 << 16;
@@ -23,7 +23,10 @@ struct Tap {
 
 pub(crate) struct Decoder {
     name: String,
-    buses: Vec<Bus>,
+    /// Whose DBCs it decodes by, that one's position, and the decoder for the next.
+    vehicle: Arc<Vehicle>,
+    number: usize,
+    next: Option<Box<Decoder>>,
     taps: Vec<Tap>,
     /// Each tap by its first signal's origin and name, and by interface and identifier.
     named: FxHashMap<(String, String), usize>,
@@ -35,58 +38,23 @@ pub(crate) struct Decoder {
 }
 
 impl Decoder {
-    /// A decoder for the input called `name`. It tells `mapping` what the DBCs describe.
-    pub fn new(name: &str, vehicle: &Vehicle, mapping: &mut Mapping) -> Self {
-        let buses = vehicle.buses.clone();
-        if !mapping.has_promises() {
-            let mut promised = Vec::<&Arc<Database>>::new();
-            for bus in &buses {
-                for database in &bus.databases {
-                    // A DBC that serves several buses does not say on which a message is.
-                    let serves =
-                        |bus: &&Bus| bus.databases.iter().any(|other| Arc::ptr_eq(other, database));
-                    let is_shared = buses.iter().filter(serves).count() > 1;
-                    if promised.iter().any(|other| Arc::ptr_eq(other, database)) {
-                        continue;
-                    }
-                    promised.push(database);
-                    let bus = bus.name.as_deref().filter(|_| !is_shared).unwrap_or("*");
-                    for message in &database.messages {
-                        let path = format!("{bus}.{}", message.name);
-                        let signals = signals(message, &path, name);
-                        signals.zip(&message.fields).for_each(|(signal, field)| {
-                            mapping.promise(signal, field.fault.clone())
-                        });
-                    }
-                }
-            }
-        }
+    /// A decoder for the input called `name`.
+    pub fn new(name: &str, mapping: &mut Mapping) -> Self {
+        mapping.expect_can();
+        Self::of_vehicle(name, 0, mapping)
+    }
+
+    fn of_vehicle(name: &str, number: usize, mapping: &Mapping) -> Self {
         let (taps, named, seen, counts, faults) = Default::default();
-        Self { name: name.into(), buses, taps, named, seen, counts, faults }
+        let vehicle = mapping.vehicles()[number].clone();
+        Self { name: name.into(), vehicle, number, next: None, taps, named, seen, counts, faults }
     }
 
     pub fn require_dbc(&self) -> Result<()> {
-        match self.buses.iter().all(|bus| bus.databases.is_empty()) {
+        match !self.vehicle.has_dbc() {
             true => Err(Error::new(&self.name, "CAN frames need a DBC; give one with --dbc")),
             false => Ok(()),
         }
-    }
-
-    fn bus(&self, interface: &str) -> Option<&Bus> {
-        let stated =
-            self.buses.iter().find(|bus| bus.interfaces.iter().any(|name| name == interface));
-        stated.or_else(|| self.buses.iter().find(|bus| bus.interfaces.is_empty()))
-    }
-
-    /// The identifier and mask of each message on `interface` that has a signal to read.
-    pub fn filters(&self, interface: &str, mapping: &Mapping) -> Vec<(u32, u32)> {
-        let Some(bus) = self.bus(interface) else { return Vec::new() };
-        let is_read = |message: &&Message| {
-            let path = format!("{}.{}", bus.name.as_deref().unwrap_or(interface), message.name);
-            signals(message, &path, "").any(|signal| mapping.would_take(&signal))
-        };
-        let messages = bus.databases.iter().flat_map(|database| &database.messages);
-        messages.filter(is_read).map(|message| (message.id, message.mask())).collect()
     }
 
     /// Puts the frame's values into `sink`. `interface` names its interface, when that is first needed.
@@ -94,7 +62,7 @@ impl Decoder {
     pub fn decode(
         &mut self,
         frame: &Frame,
-        interface: impl FnOnce() -> String,
+        interface: &dyn Fn() -> String,
         sink: &mut Sink,
     ) -> Result<()> {
         match frame.kind {
@@ -119,6 +87,10 @@ impl Decoder {
                 }
             }
         }
+        if self.number + 1 < sink.mapping.vehicles().len() {
+            let new = || Box::new(Self::of_vehicle(&self.name, self.number + 1, sink.mapping));
+            return self.next.get_or_insert_with(new).decode(frame, interface, sink);
+        }
         sink.end_record(frame.time);
         Ok(())
     }
@@ -132,7 +104,7 @@ impl Decoder {
         mapping: &mut Mapping,
     ) -> Result<Option<usize>> {
         self.require_dbc()?;
-        let found = self.bus(interface).and_then(|bus| {
+        let found = self.vehicle.bus(interface).and_then(|bus| {
             let in_database =
                 |database: &Arc<Database>| Some((database.clone(), database.find(frame.id)?));
             Some((
@@ -150,8 +122,8 @@ impl Decoder {
             // J1939 frames that differ only in their priority or their receiver are one message.
             tap = self.named.get(&place).copied().filter(|_| message.is_j1939);
             if tap.is_none() {
-                let numbers =
-                    signals(message, &place.1, &place.0).map(|signal| mapping.register(signal));
+                let numbers = signals(message, &place.1, &place.0, self.number)
+                    .map(|signal| mapping.register(signal));
                 let first = numbers.collect::<Result<Vec<_>>>()?.first().copied().unwrap_or(0);
                 let read =
                     (first..).zip(&message.fields).filter(|(signal, _)| mapping.is_read(*signal));
@@ -179,15 +151,4 @@ impl Decoder {
             .map(|first| format!("left out {} signals; the first: {first}", self.faults.len()));
         [skipped, unknown, faulty].into_iter().flatten().collect()
     }
-}
-
-fn signals(message: &Message, path: &str, origin: &str) -> impl Iterator<Item = Signal> {
-    message.fields.iter().map(move |field| Signal {
-        name: format!("{path}.{}", field.name),
-        unit: field.unit.clone(),
-        naming: Naming::Can,
-        choices: field.choices.clone(),
-        is_minor: false,
-        origin: origin.into(),
-    })
 }

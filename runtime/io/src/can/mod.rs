@@ -6,6 +6,7 @@ mod candump;
 mod dbc;
 mod decoder;
 mod mf4;
+mod signals;
 mod socket;
 
 use std::os::fd::BorrowedFd;
@@ -13,12 +14,13 @@ use std::sync::Arc;
 
 use onset::Time;
 
+use crate::Result;
 use crate::csv::Next;
 use crate::feed::{Feed, Sink};
 use crate::mapping::Mapping;
-use crate::{Result, Vehicle};
 pub(crate) use {
-    asc::Asc, blf::Blf, candump::Candump, dbc::Database, decoder::Decoder, mf4::Mf4, socket::Socket,
+    asc::Asc, blf::Blf, candump::Candump, dbc::Database, decoder::Decoder, mf4::Mf4,
+    signals::promises, socket::Socket,
 };
 
 /// Marks a 29-bit identifier, as DBCs, BLF and SocketCAN all do.
@@ -106,10 +108,9 @@ struct LogFeed<L> {
 pub(crate) fn feed(
     name: &str,
     log: impl Log + 'static,
-    vehicle: &Vehicle,
     mapping: &mut Mapping,
 ) -> Result<Box<dyn Feed>> {
-    let decoder = Decoder::new(name, vehicle, mapping);
+    let decoder = Decoder::new(name, mapping);
     decoder.require_dbc()?;
     Ok(Box::new(LogFeed { log, decoder, frame: Frame::new() }))
 }
@@ -119,7 +120,7 @@ impl<L: Log> Feed for LogFeed<L> {
         let Self { log, decoder, frame } = self;
         while sink.wants_more() {
             match log.next(frame)? {
-                Next::Row => decoder.decode(frame, || log.interface(frame.interface), sink)?,
+                Next::Row => decoder.decode(frame, &|| log.interface(frame.interface), sink)?,
                 other => return Ok(other),
             }
         }

@@ -6,10 +6,10 @@ use std::os::fd::{AsFd, BorrowedFd};
 use socketcan::{CanAnyFrame, CanFdSocket, EmbeddedFrame, Frame as _, Socket as _, SocketOptions};
 
 use super::{Decoder, EXTENDED, Frame, ID_BITS, Kind};
+use crate::Result;
 use crate::feed::Sink;
 use crate::live::{Clock, Device, Trouble};
 use crate::mapping::Mapping;
-use crate::{Result, Vehicle};
 
 /// The kernel takes no more filters than this.
 const MOST_FILTERS: usize = 512;
@@ -26,8 +26,8 @@ pub(crate) struct Socket {
 }
 
 impl Socket {
-    pub fn new(interface: &str, vehicle: &Vehicle, mapping: &mut Mapping) -> Result<Self> {
-        let decoder = Decoder::new(&format!("can:{interface}"), vehicle, mapping);
+    pub fn new(interface: &str, mapping: &mut Mapping) -> Result<Self> {
+        let decoder = Decoder::new(&format!("can:{interface}"), mapping);
         decoder.require_dbc()?;
         Ok(Self { interface: interface.into(), socket: None, decoder, frame: Frame::new() })
     }
@@ -39,7 +39,7 @@ impl Device for Socket {
             Some(socket) => socket,
             None => CanFdSocket::open(&self.interface)?,
         };
-        let filters = self.decoder.filters(&self.interface, mapping).into_iter();
+        let filters = super::signals::filters(&self.interface, mapping).into_iter();
         let filters: Vec<_> = filters.map(|(id, mask)| (id, mask & (EXTENDED | ID_BITS))).collect();
         if filters.len() > MOST_FILTERS {
             socket.set_filter_accept_all()
@@ -75,7 +75,7 @@ impl Device for Socket {
             frame.set_id(received.raw_id(), received.is_extended());
             frame.set_data(received.data());
             let before = sink.values.len();
-            decoder.decode(frame, || interface.clone(), sink)?;
+            decoder.decode(frame, &|| interface.clone(), sink)?;
             if frame.kind == Kind::Error {
                 // An error frame is no sign of life.
                 sink.values.truncate(before);

@@ -102,9 +102,7 @@ impl Devices {
                 ));
             }
             let mut device: Box<dyn Device> = match &address {
-                Address::Can(interface) => {
-                    Box::new(can::Socket::new(interface, &options.vehicle, mapping)?)
-                }
+                Address::Can(interface) => Box::new(can::Socket::new(interface, mapping)?),
                 Address::Iio(name) => Box::new(iio::Iio::new(name, &rule)),
                 Address::Serial(..) | Address::Udp(_) => {
                     Box::new(port::Port::new(&address, rule, mapping)?)
@@ -131,6 +129,15 @@ impl Devices {
             });
         }
         Ok(devices)
+    }
+
+    /// Makes those that are open give what `mapping` now reads. One that fails is looked for as usual.
+    pub fn refresh(&mut self, mapping: &mut Mapping) {
+        for Watched { device, .. } in
+            self.all.iter_mut().filter(|watched| watched.device.handle().is_some())
+        {
+            let _ = device.connect(mapping);
+        }
     }
 
     /// Appends what all have now, in order of time, and then a tick.

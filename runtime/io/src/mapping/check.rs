@@ -1,7 +1,8 @@
 //! Finds channels that are missing or ambiguous, as early as the inputs allow.
 
 use super::Mapping;
-use crate::{Error, Result, Signal};
+use crate::error::Reach;
+use crate::{Error, Naming, Result, Signal};
 
 /// The most signals that a message lists.
 const LISTED: usize = 50;
@@ -10,15 +11,24 @@ impl Mapping {
     /// Checks the wishes against what the opened inputs have or promise. Returns the optional
     /// channels that cannot come.
     pub fn check(&mut self) -> Result<Vec<String>> {
+        self.check_from(0).map_err(|error| error.reaching(Reach::Channels))
+    }
+
+    pub(super) fn check_from(&mut self, first: usize) -> Result<Vec<String>> {
         let mut absent = Vec::new();
-        for at in 0..self.targets.len() {
-            if self.takes_all && self.targets[at].rule.signal.is_none() {
+        for at in first..self.targets.len() {
+            let target = &self.targets[at];
+            if self.takes_all && target.rule.signal.is_none() {
                 continue;
             }
-            let source = self.targets[at].source();
-            let present = self.signals.iter().map(|(signal, _)| (signal, &None));
+            // A CAN signal that has been met was also promised.
+            let present = self
+                .signals
+                .iter()
+                .filter(|(signal, _)| signal.naming != Naming::Can)
+                .map(|(signal, _)| (signal, &None));
             let promised = self.promises.iter().map(|(signal, fault)| (signal, fault));
-            let mut found = present.chain(promised).filter(|(signal, _)| signal.is(source));
+            let mut found = present.chain(promised).filter(|(signal, _)| target.fits(signal));
             let Some((signal, fault)) = found.next() else {
                 absent.extend((!self.is_open_ended).then_some(at));
                 continue;
@@ -75,7 +85,7 @@ impl Mapping {
         let name = &self.targets[target].wish.name;
         let [a, b] = [one, other].map(|signal| signal.name.trim_start_matches("*."));
         let cause = match one.is(b) && other.is(a) {
-            true if one.origin == other.origin || one.naming == crate::Naming::Column => {
+            true if one.origin == other.origin || one.naming == Naming::Column => {
                 format!("channel {name:?} is there twice, in what should be one recording")
             }
             true => format!(

@@ -7,11 +7,12 @@ mod check;
 mod target;
 mod triple;
 
+use std::sync::Arc;
+
 use onset::Channel;
 
 use crate::csv::key;
-use crate::profile::Profile;
-use crate::{Error, Naming, Result, Signal, Value};
+use crate::{Error, Naming, Result, Signal, Value, Vehicle, can};
 use target::Target;
 use triple::Triple;
 
@@ -45,22 +46,26 @@ pub enum Wishes {
     AllBut(Vec<String>),
 }
 
-impl Wishes {
-    /// A model's channels.
-    pub fn of(channels: &[Channel]) -> Self {
-        let wish = |Channel { name, unit, optional, .. }: &Channel| Wish {
-            name: name.clone(),
-            unit: unit.clone(),
-            optional: *optional,
-        };
-        Self::These(channels.iter().map(wish).collect())
+impl From<&Channel> for Wish {
+    fn from(Channel { name, unit, optional, .. }: &Channel) -> Self {
+        Self { name: name.clone(), unit: unit.clone(), optional: *optional }
     }
 }
 
+impl Wishes {
+    /// A model's channels.
+    pub fn of(channels: &[Channel]) -> Self {
+        Self::These(channels.iter().map(Wish::from).collect())
+    }
+}
+
+#[derive(Clone)]
 pub(crate) struct Mapping {
     /// The inputs' names, for messages.
     inputs: String,
-    profile: Profile,
+    /// The first, and any other that a later model was added with.
+    vehicles: Vec<Arc<Vehicle>>,
+    reads_can: bool,
     targets: Vec<Target>,
     triples: Vec<Triple>,
     /// Each signal that was met, with the targets that it feeds.
@@ -71,11 +76,13 @@ pub(crate) struct Mapping {
     is_open_ended: bool,
     takes_all: bool,
     left_out: Vec<String>,
-    owes_initials: bool,
+    /// The first target that has not been given its initial value.
+    started: usize,
 }
 
 impl Mapping {
-    pub fn new(inputs: String, profile: &Profile, wishes: Wishes) -> Self {
+    pub fn new(inputs: String, vehicle: &Arc<Vehicle>, wishes: Wishes) -> Self {
+        let profile = &vehicle.profile;
         let (wishes, left_out, takes_all) = match wishes {
             Wishes::These(wishes) => (wishes, Vec::new(), false),
             Wishes::AllBut(names) => {
@@ -87,7 +94,8 @@ impl Mapping {
         };
         let mut mapping = Self {
             inputs,
-            profile: profile.clone(),
+            vehicles: vec![vehicle.clone()],
+            reads_can: false,
             targets: Vec::new(),
             triples: Vec::new(),
             signals: Vec::new(),
@@ -95,46 +103,84 @@ impl Mapping {
             is_open_ended: false,
             takes_all,
             left_out,
-            owes_initials: true,
+            started: 0,
         };
-        let mut seen = std::collections::BTreeSet::new();
-        wishes.into_iter().filter(|wish| seen.insert(key(&wish.name))).for_each(|wish| {
-            mapping.add(wish);
-        });
-        mapping.complete_triples();
+        mapping.take_up(wishes, 0);
         mapping
     }
 
-    fn add(&mut self, wish: Wish) -> u32 {
-        let rule = self.profile.rule_of(&wish.name).cloned().unwrap_or_default();
-        self.targets.push(Target::new(wish, rule));
+    /// Also reads `wishes`, as `vehicle` has them, and returns their positions. If the inputs cannot
+    /// give them, nothing changes.
+    pub fn extend(&mut self, wishes: Vec<Wish>, vehicle: &Arc<Vehicle>) -> Result<Vec<u32>> {
+        let (mut extended, first) = (self.clone(), self.targets.len());
+        let known = self.vehicles.iter().position(|known| known.is_same(vehicle));
+        if known.is_none() {
+            extended.vehicles.push(vehicle.clone());
+            extended.promises.extend(
+                can::promises(vehicle, self.vehicles.len(), &self.inputs)
+                    .filter(|_| self.reads_can),
+            );
+        }
+        let positions = extended.take_up(wishes, known.unwrap_or(self.vehicles.len()));
+        for (signal, routes) in &mut extended.signals {
+            routes.extend(
+                (0..)
+                    .zip(&extended.targets)
+                    .skip(first)
+                    .filter(|(_, target)| target.fits(signal))
+                    .map(|(at, _)| at),
+            );
+        }
+        extended.check_from(first)?;
+        *self = extended;
+        Ok(positions)
+    }
+
+    /// The position of each wish's target, which is added if it is new.
+    fn take_up(&mut self, wishes: Vec<Wish>, vehicle: usize) -> Vec<u32> {
+        let positions = wishes.into_iter().map(|wish| self.target_for(wish, vehicle)).collect();
+        // An axis cannot be turned without the other two, so they are read too, in its unit.
+        for imu in &self.vehicles[vehicle].clone().profile.imu {
+            for axes in &imu.axes {
+                let is_loose = |target: &&Target| {
+                    target.vehicle == vehicle
+                        && target.axis.is_none()
+                        && axes.iter().any(|axis| key(axis) == key(&target.wish.name))
+                };
+                while let Some(wish) =
+                    self.targets.iter().find(is_loose).map(|target| target.wish.clone())
+                {
+                    let targets = axes.each_ref().map(|name| {
+                        self.target_for(Wish { name: name.clone(), ..wish.clone() }, vehicle)
+                    });
+                    for (axis, &target) in targets.iter().enumerate() {
+                        self.targets[target as usize].axis = Some((self.triples.len(), axis));
+                    }
+                    self.triples.push(Triple::new(targets, imu.matrix()));
+                }
+            }
+        }
+        positions
+    }
+
+    fn target_for(&mut self, wish: Wish, vehicle: usize) -> u32 {
+        let name = key(&wish.name);
+        let is_it = |target: &Target| {
+            target.vehicle == vehicle
+                && target.wish.unit == wish.unit
+                && key(&target.wish.name) == name
+        };
+        self.targets.iter().position(is_it).map_or_else(|| self.add(wish, vehicle), |at| at as u32)
+    }
+
+    fn add(&mut self, wish: Wish, vehicle: usize) -> u32 {
+        let rule = self.vehicles[vehicle].profile.rule_of(&wish.name).cloned().unwrap_or_default();
+        self.targets.push(Target::new(wish, rule, vehicle));
         self.targets.len() as u32 - 1
     }
 
-    fn position(&self, name: &str) -> Option<usize> {
-        let name = key(name);
-        self.targets.iter().position(|target| key(&target.wish.name) == name)
-    }
-
-    /// An axis cannot be turned without the other two, so they are read too, in its unit.
-    fn complete_triples(&mut self) {
-        for imu in self.profile.imu.clone() {
-            for axes in &imu.axes {
-                let asked = axes.iter().find_map(|axis| self.position(axis));
-                let Some(asked) = asked.filter(|&at| self.targets[at].axis.is_none()) else {
-                    continue;
-                };
-                let wish = self.targets[asked].wish.clone();
-                let targets = axes.each_ref().map(|name| match self.position(name) {
-                    Some(at) => at as u32,
-                    None => self.add(Wish { name: name.clone(), ..wish.clone() }),
-                });
-                for (axis, &target) in targets.iter().enumerate() {
-                    self.targets[target as usize].axis = Some((self.triples.len(), axis));
-                }
-                self.triples.push(Triple::new(targets, imu.matrix()));
-            }
-        }
+    pub fn vehicles(&self) -> &[Arc<Vehicle>] {
+        &self.vehicles
     }
 
     /// The channels, by position.
@@ -149,16 +195,14 @@ impl Mapping {
 
     /// Whether `signal` would be read, if it came.
     pub fn would_take(&self, signal: &Signal) -> bool {
-        self.takes_all || self.targets.iter().any(|target| signal.is(target.source()))
+        self.takes_all || self.targets.iter().any(|target| target.fits(signal))
     }
 
-    /// Notes that `signal` may come, unless `fault` says why it cannot be decoded.
-    pub fn promise(&mut self, signal: Signal, fault: Option<Error>) {
-        self.promises.push((signal, fault));
-    }
-
-    pub fn has_promises(&self) -> bool {
-        !self.promises.is_empty()
+    /// Notes that whatever the DBCs describe may come.
+    pub fn expect_can(&mut self) {
+        if !std::mem::replace(&mut self.reads_can, true) {
+            self.promises.extend(can::promises(&self.vehicles[0], 0, &self.inputs));
+        }
     }
 
     /// Notes that any signal may yet come.
@@ -174,13 +218,13 @@ impl Mapping {
         // What is taken as it comes has the signal's very name, and is there once in a file.
         let is_fed = |target: &Target| match self.takes_all && target.axis.is_none() {
             true => signal.naming != Naming::Column && target.wish.name == signal.name,
-            false => signal.is(target.source()),
+            false => target.fits(&signal),
         };
         let fed = (0..).zip(&self.targets).filter(|(_, target)| is_fed(target));
         let mut routes: Vec<u32> = fed.map(|(at, _)| at).collect();
         let is_left_out = || self.left_out.iter().any(|name| signal.is(name));
         if self.takes_all && routes.is_empty() && !signal.is_minor && !is_left_out() {
-            routes.push(self.add(Wish::named(&signal.name)));
+            routes.push(self.add(Wish::named(&signal.name), 0));
             self.targets[routes[0] as usize].output = signal.clone();
         }
         self.signals.push((signal, routes));
@@ -201,9 +245,10 @@ impl Mapping {
     /// Appends the channels' values for those of signals, which are in order of time.
     pub fn apply(&mut self, values: &[Value], out: &mut Vec<Value>) -> Result<()> {
         for &Value { time, signal, value, .. } in values {
-            if self.owes_initials && signal != Value::GAP {
-                self.owes_initials = false;
-                let initials = (0..).zip(&self.targets);
+            if self.started < self.targets.len() && signal != Value::GAP {
+                let initials = (0..)
+                    .zip(&self.targets)
+                    .skip(std::mem::replace(&mut self.started, self.targets.len()));
                 out.extend(
                     initials.filter_map(|(at, target)| {
                         Some(Value::new(time, at, target.rule.initial?))
@@ -211,7 +256,9 @@ impl Mapping {
                 );
             }
             let Some((_, routes)) = self.signals.get(signal as usize) else {
-                self.owes_initials |= signal == Value::RESTART;
+                if signal == Value::RESTART {
+                    self.started = 0;
+                }
                 out.push(Value::mark(time, signal));
                 continue;
             };

@@ -9,11 +9,14 @@ use crate::{Error, Naming, Result, Signal};
 /// The key of a value map that stands for every other value.
 const OTHERWISE: &str = "else";
 
+#[derive(Clone)]
 pub(super) struct Target {
     /// The name and unit under which its values are given.
     pub output: Signal,
     pub wish: Wish,
     pub rule: ChannelRule,
+    /// The position of the vehicle that it was asked of.
+    pub vehicle: usize,
     /// The signal that gives its values, and those that did in earlier files.
     pub bound: Option<u32>,
     pub retired: Vec<u32>,
@@ -24,12 +27,13 @@ pub(super) struct Target {
 }
 
 impl Target {
-    pub fn new(wish: Wish, rule: ChannelRule) -> Self {
+    pub fn new(wish: Wish, rule: ChannelRule, vehicle: usize) -> Self {
         let unit = wish.unit.clone().or(rule.unit.clone());
         Self {
             output: Signal { name: wish.name.clone(), unit, ..Signal::default() },
             wish,
             rule,
+            vehicle,
             bound: None,
             retired: Vec::new(),
             axis: None,
@@ -41,6 +45,11 @@ impl Target {
     /// The name that is looked for among the signals.
     pub fn source(&self) -> &str {
         self.rule.signal.as_deref().unwrap_or(&self.wish.name)
+    }
+
+    /// Whether `signal` could be the one that is looked for.
+    pub fn fits(&self, signal: &Signal) -> bool {
+        (signal.naming != Naming::Can || signal.vehicle == self.vehicle) && signal.is(self.source())
     }
 
     /// The channel as a message names it.

@@ -4,6 +4,7 @@ use onset::Time;
 
 use crate::Value;
 
+#[derive(Clone)]
 pub(super) struct Triple {
     targets: [u32; 3],
     matrix: [[f64; 3]; 3],

@@ -22,7 +22,7 @@ use crate::can::Decoder;
 use crate::csv::Next;
 use crate::feed::{Feed, Sink};
 use crate::mapping::Mapping;
-use crate::{Error, Result, Vehicle};
+use crate::{Error, Result};
 use schema::Type;
 use topic::Topic;
 
@@ -84,15 +84,10 @@ fn summary(mut file: &File) -> McapResult<Option<Summary>> {
 }
 
 impl Bag {
-    pub fn open(
-        name: &str,
-        mut file: File,
-        vehicle: &Vehicle,
-        mapping: &mut Mapping,
-    ) -> Result<Self> {
+    pub fn open(name: &str, mut file: File, mapping: &mut Mapping) -> Result<Self> {
         mapping.expect_anything();
         let (schemas, topics, unreadable) = Default::default();
-        let decoder = Decoder::new(name, vehicle, mapping);
+        let decoder = Decoder::new(name, mapping);
         let mut topics = Topics { name: name.into(), schemas, topics, unreadable, decoder };
         let is_indexed =
             |summary: &Summary| !summary.chunk_indexes.is_empty() && !summary.channels.is_empty();

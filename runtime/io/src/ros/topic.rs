@@ -101,7 +101,7 @@ impl Topic {
         sink.values[before..].iter_mut().for_each(|value| value.time = frame.time);
         if *is_can {
             frame.interface = *number;
-            decoder.decode(&frame, || name.clone(), sink)?;
+            decoder.decode(&frame, &|| name.clone(), sink)?;
         }
         sink.end_record(frame.time);
         Ok(())
@@ -133,9 +133,9 @@ fn role(
                     .find(|(field, _)| path.contains(field))
                     .map(|(_, unit)| (*unit).into()),
                 naming: Naming::Field,
-                choices: Vec::new(),
                 is_minor: path.contains("covariance") || path.contains("stamp."),
                 origin: origin.into(),
+                ..Signal::default()
             })?,
         ),
     })

@@ -1,0 +1,48 @@
+//! A bundle that is ready to run.
+
+use std::sync::Arc;
+
+use onset::pipeline::Wiring;
+use onset::{Detector, Fallback, Manifest, seconds};
+use onset_store::Installed;
+
+/// The rate up to which all of each channel's samples are kept for clips, unless it had more in training.
+const KEPT_RATE: f64 = 2000.0;
+
+/// What is known of a bundle while it runs.
+pub struct Model {
+    pub installed: Installed,
+    /// With the timeouts of this vehicle.
+    pub manifest: Manifest,
+    pub runs_on: &'static str,
+    pub fallback: Fallback,
+}
+
+pub struct Loaded {
+    pub model: Arc<Model>,
+    pub detector: Detector,
+    pub wiring: Wiring,
+}
+
+impl Loaded {
+    /// `channels` is the source's number for each of the model's.
+    pub fn new(
+        installed: Installed,
+        manifest: Manifest,
+        mut detector: Detector,
+        channels: Option<Vec<u16>>,
+    ) -> Self {
+        detector.set_timeouts(&manifest.channels);
+        let rate: f64 =
+            manifest.channels.iter().map(|channel| (2.0 * channel.rate).max(KEPT_RATE)).sum();
+        let kept_samples = ((rate * seconds(manifest.framing.period)) as usize)
+            .clamp(16 * manifest.channels.len(), 1 << 16);
+        let model = Model {
+            installed,
+            manifest,
+            runs_on: detector.runs_on(),
+            fallback: detector.fallback(),
+        };
+        Self { model: model.into(), detector, wiring: Wiring { channels, kept_samples } }
+    }
+}
