@@ -2,7 +2,10 @@
 
 mod arrays;
 mod data;
+mod field;
+mod logs;
 mod programs;
 mod run;
+mod service;
 mod shipped;
 mod train;

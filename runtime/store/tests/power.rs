@@ -242,9 +242,11 @@ fn no_flipped_byte_or_truncation_is_accepted_with_other_content() {
     let bundle = key.sign(small().with_file("car.dbc", b"BU_:".into()).unwrap(), release).unwrap();
     let content =
         |bundle: &Bundle| (bundle.digest(), bundle.weights().clone(), bundle.files().clone());
+    let original = content(&bundle);
     let is_same_or_refused = |bytes: &[u8]| {
-        let accepted = Bundle::from_bytes(bytes).ok().filter(|read| keyring.verify(read).is_ok());
-        accepted.is_none_or(|read| content(&read) == content(&bundle))
+        Bundle::from_bytes(bytes)
+            .ok()
+            .is_none_or(|read| content(&read) == original || keyring.verify(&read).is_err())
     };
     let mut bytes = bundle.to_bytes();
     assert!(keyring.verify(&Bundle::from_bytes(&bytes).unwrap()).is_ok());

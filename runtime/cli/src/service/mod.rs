@@ -107,6 +107,7 @@ fn serve(
             Relay::new(config, model, keeper.state().clone(), keeper.spawn(scope, inputs.asker()));
         let work = |pipeline: &mut Pipeline| {
             told = relay.begin(teller);
+            teller.answer(Some(&relay), pipeline.counts());
             let mut pinged = Instant::now();
             while told.is_ok()
                 && pipeline.receive(Some(PATIENCE), |delivery| {
