@@ -183,7 +183,13 @@ fn a_bundle_that_fails_its_trial_is_rolled_back_and_a_good_one_stays() {
         status["store"]["rejected"]["bundle"]["release"]["number"] == 2
     });
     assert_eq!(folder.active(), 1);
-    assert!(of_type(&service.stop(), "health").is_empty(), "an unhealthy bundle never answers");
+    // This one's channels are not among the input's.
+    folder.sign(&format!("{MODELS}/terrain.onset"), 3);
+    folder.must("install 3.onset");
+    service.play_until(&folder, (&drive, 20), |status| {
+        status["store"]["rejected"]["bundle"]["release"]["number"] == 3
+    });
+    assert_eq!(of_type(&service.stop(), "bundle").len(), 1, "an unhealthy bundle does not answer");
 }
 
 #[test]
@@ -286,6 +292,23 @@ fn assert_same(frame: &Value, other: &Value) {
     );
 }
 
+/// The clips in the folder `name`, in order and without an ending.
+fn clips(folder: &Folder, name: &str) -> Vec<String> {
+    let files = fs::read_dir(folder.path(name))
+        .unwrap()
+        .map(|file| file.unwrap().file_name().into_string().unwrap());
+    let mut stems: Vec<_> = files
+        .filter_map(|file| {
+            Some(format!(
+                "{name}/{}",
+                file.strip_suffix(".csv").filter(|stem| !stem.contains('.'))?
+            ))
+        })
+        .collect();
+    stems.sort();
+    stems
+}
+
 /// A drive with a slalom, which no simulated driver does, for 20 s of every 100.
 fn with_slaloms(drive: &str) -> String {
     edit_rows(drive, |time, cells| {
@@ -311,10 +334,7 @@ fn what_the_model_has_never_seen_gives_clips_that_replay_and_teach_it() {
     service.stop();
 
     let mut labelled = 0;
-    for stem in (1..)
-        .map(|number| format!("data/clips/clip-{number:06}"))
-        .take_while(|stem| folder.path(&format!("{stem}.json")).exists())
-    {
+    for stem in clips(&folder, "data/clips") {
         let facts: Value = serde_json::from_slice(&folder.read(&format!("{stem}.json"))).unwrap();
         let replay = folder
             .command(&format!("{} --json", facts["replay"].as_str().unwrap()))
@@ -365,10 +385,8 @@ fn clips_stay_within_their_quota_and_labelled_ones_are_kept() {
         .map(|file| file.unwrap().metadata().unwrap().len())
         .sum();
     assert!(size <= 1_100_000, "{size}");
-    let kept: Vec<_> = (1..99)
-        .filter(|number| folder.path(&format!("clips/clip-{number:06}.csv")).exists())
-        .collect();
-    assert!(matches!(kept[..], [1, next, ..] if next > 2), "{kept:?}");
+    let kept = clips(&folder, "clips");
+    assert!(kept[0] == "clips/clip-000001" && kept[1].as_str() > "clips/clip-000003", "{kept:?}");
 }
 
 /// `ONSET_SWAPS` sets how many. Frames of two milliseconds fill a history soon.

@@ -40,6 +40,7 @@ pub fn run(Arguments { inputs, out, signals, rate, long, seconds }: Arguments) -
         Err(anyhow::anyhow!("{}: a file is already there", path.display()))
     })?;
     let mut reader = inputs.open(&signals, &options)?;
+    reader.notes().iter().for_each(|note| tell("note", note));
     let is_stored = reader.is_stored();
     ensure!(
         is_stored || rate.is_none(),

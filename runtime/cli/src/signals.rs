@@ -30,6 +30,7 @@ pub fn run(Arguments { inputs, draft, seconds, json }: Arguments) -> Result<()> 
     let stop = stop::on_signals()?;
     let model = draft.as_ref().and_then(Option::as_ref).map(Bundle::open).transpose()?;
     let mut reader = inputs.open(&[], &inputs.options(&stop)?)?;
+    reader.notes().iter().for_each(|note| tell("note", note));
     let census = Census::of(&mut reader, inputs::until(&stop, Some(seconds)))?;
     reader.warnings().iter().for_each(|warning| tell("warning", warning));
     let mut tallies: Vec<_> = census.tallies.iter().filter(|tally| tally.samples > 0).collect();

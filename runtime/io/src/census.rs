@@ -37,7 +37,9 @@ impl Tally {
         }
         self.samples += 1;
         self.counts_up &= value > last;
-        self.range = [self.range[0].min(value), self.range[1].max(value)];
+        let [low, high] = self.range;
+        self.range =
+            [if value < low { value } else { low }, if value > high { value } else { high }];
     }
 }
 
@@ -59,7 +61,7 @@ impl Census {
         let new = Tally {
             signal: Signal::default(),
             samples: 0,
-            range: [f64::NAN; 2],
+            range: [f64::INFINITY, f64::NEG_INFINITY],
             steps: Vec::new(),
             counts_up: true,
             last: (0, f64::NEG_INFINITY),

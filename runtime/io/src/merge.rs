@@ -16,6 +16,8 @@ const MOST: usize = 2048;
 /// The longest that one read waits for a pipe.
 const PATIENCE: Time = SECOND / 10;
 
+const YEAR: u64 = 365 * 24 * 3600 * SECOND as u64;
+
 pub(crate) struct Merge {
     pub tracks: Vec<Track>,
     pub liveness: Liveness,
@@ -51,6 +53,17 @@ impl Merge {
             self.liveness.received(duration);
         }
         more
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let starts = || self.tracks.iter().filter_map(|track| track.start);
+        let is_apart = starts()
+            .max()
+            .zip(starts().min())
+            .is_some_and(|(last, first)| last.abs_diff(first) > YEAR);
+        let apart = is_apart
+            .then(|| "the inputs start over a year apart, so they are not on one clock".into());
+        self.tracks.iter().flat_map(Track::warnings).chain(apart).collect()
     }
 
     /// Reads each track until it has values ready. An endless supply of none is left after a while.

@@ -164,20 +164,24 @@ impl Reader {
         let absent = Some(&self.absent[0]).filter(|absent| !absent.is_empty());
         let absent =
             absent.map(|absent| format!("running without the optional channels {absent:?}"));
-        absent.into_iter().chain(self.notes.iter().cloned()).collect()
-    }
-
-    /// The optional channels that were expected, and that the inputs ended without.
-    pub(crate) fn never_came(&self) -> Vec<&String> {
-        self.absent[1].iter().filter(|name| !self.absent[0].contains(name)).collect()
+        let unused = Some(self.mapping.unused()).filter(|unused| !unused.is_empty());
+        let unused = unused.map(|unused| {
+            format!("the profile's {unused:?} are not among the channels that are read")
+        });
+        absent.into_iter().chain(unused).chain(self.notes.iter().cloned()).collect()
     }
 
     /// What the user should know of the records so far.
     pub fn warnings(&self) -> Vec<String> {
-        match &self.supply {
-            Supply::Files(merge) => merge.tracks.iter().flat_map(Track::warnings).collect(),
+        let mut warnings = match &self.supply {
+            Supply::Files(merge) => merge.warnings(),
             Supply::Devices(devices) => devices.warnings(),
-        }
+        };
+        let absent: Vec<_> =
+            self.absent[1].iter().filter(|name| !self.absent[0].contains(name)).collect();
+        warnings
+            .extend((!absent.is_empty()).then(|| format!("the channels {absent:?} never came")));
+        warnings
     }
 }
 

@@ -86,9 +86,7 @@ impl Recording {
 
     /// What the user should know of the records so far.
     pub fn warnings(&self) -> Vec<String> {
-        let absent = Some(self.reader.never_came()).filter(|absent| !absent.is_empty());
-        let absent = absent.map(|absent| format!("the optional channels {absent:?} never came"));
-        self.reader.warnings().into_iter().chain(absent).chain(self.slow_channels()).collect()
+        self.reader.warnings().into_iter().chain(self.slow_channels()).collect()
     }
 
     /// Whether any input is a pipe or live, so that results should not wait in a buffer.

@@ -9,6 +9,8 @@ use crate::signal::sort;
 const DISORDER: Time = SECOND;
 /// How far ahead of the time that was waited a live stamp may be.
 const LIVE_LEAD: Time = SECOND / 4;
+/// The most records in a row whose stamps may be wrongly ahead.
+const MOST_WRONG: usize = 4;
 /// The most values that are held back, which bounds the memory at any rate.
 const MOST_HELD: usize = 1 << 17;
 
@@ -84,8 +86,9 @@ impl Timeline {
     /// Judges the values that were appended, and makes ready those that nothing can precede.
     pub fn settle(&mut self, pause: Pause, live: Option<Live>) {
         let lead = live.map_or(DISORDER, |live| live.waited.saturating_add(LIVE_LEAD));
-        while let Some(first) = self.values.get(self.checked) {
-            let mut clock = self.clock.unwrap_or(first.time.saturating_add(self.shift));
+        while self.checked < self.values.len()
+            && let Some(mut clock) = self.clock.or_else(|| self.judge_first(pause))
+        {
             for value in &mut self.values[self.checked..] {
                 let time = value.time.saturating_add(self.shift);
                 if !(-DISORDER..=lead).contains(&time.saturating_sub(clock)) {
@@ -118,16 +121,35 @@ impl Timeline {
         }
     }
 
-    /// Decides on a record that is far from the clock, by the one after it. False if that has yet to come.
+    /// The clock to start with, once a second stamp shows whether the first is far ahead.
+    #[cold]
+    fn judge_first(&mut self, pause: Pause) -> Option<Time> {
+        let stamp = self.values[0].time;
+        match self
+            .values
+            .iter()
+            .position(|value| value.time != stamp)
+            .map(|after| (after, self.values[after].time))
+        {
+            Some((after, next)) if next < stamp.saturating_sub(DISORDER) => {
+                self.values[..after].iter_mut().for_each(|value| value.time = next);
+                self.restamped = Some((1, next));
+                Some(next)
+            }
+            None if pause != Pause::End && self.values.len() < MOST_HELD => None,
+            _ => Some(stamp),
+        }
+    }
+
+    /// Decides on a record that is far from the clock, by those after it. False if they have yet to come.
     #[cold]
     fn judge_leap(&mut self, clock: Time, pause: Pause, live: Option<Live>) -> bool {
         let waiting = &mut self.values[self.checked..];
         let (stamp, count) = (waiting[0].time, waiting.len());
-        let after = waiting.iter().position(|value| value.time != stamp);
-        if after.is_none() && pause != Pause::End && count < MOST_HELD {
-            return false;
-        }
         let time = stamp.saturating_add(self.shift);
+        let needed = if time > clock { MOST_WRONG } else { 1 };
+        let starts = (1..count).filter(|&at| waiting[at].time != waiting[at - 1].time);
+        let starts: heapless::Vec<usize, MOST_WRONG> = starts.take(needed).collect();
         let comes_back = |after: &usize| {
             let next = waiting[*after].time.saturating_add(self.shift);
             let is_nearer = next.abs_diff(clock) < next.abs_diff(time);
@@ -135,7 +157,14 @@ impl Timeline {
                 && (is_nearer || next < time.saturating_sub(DISORDER))
                 && (time < clock || next < time)
         };
-        if let Some(after) = after.filter(comes_back) {
+        let back = starts.iter().copied().find(comes_back);
+        let is_known = back.is_some()
+            || starts.len() == needed
+            || (pause == Pause::Long && !starts.is_empty());
+        if !is_known && pause != Pause::End && count < MOST_HELD {
+            return false;
+        }
+        if let Some(after) = back {
             // Its place in the input tells its time better than its stamp does.
             waiting[..after].iter_mut().for_each(|value| value.time = clock);
             self.checked += after;
@@ -179,6 +208,11 @@ mod tests {
     #[test]
     fn one_wrong_stamp_does_not_move_the_clock() {
         assert_eq!(ordered(&[9000, 9010, 15020, 9030], None), [9000, 9010, 9010, 9030]);
+        assert_eq!(ordered(&[15000, 9010, 9020], None), [9010, 9010, 9020]);
+        assert_eq!(
+            ordered(&[9000, 9010, 15020, 15030, 9040], None),
+            [9000, 9010, 9010, 9010, 9040]
+        );
         assert_eq!(ordered(&[9000, 9010, 0, 9030], None), [9000, 9010, 9010, 9030]);
         assert_eq!(ordered(&[0, 5000, 16000, 10000, 15000], None), [0, 5000, 5000, 10000, 15000]);
     }

@@ -16,6 +16,8 @@ pub(crate) struct Track {
     name: String,
     pub feed: Box<dyn Feed>,
     pub timeline: Timeline,
+    /// The time of its first value.
+    pub start: Option<onset::Time>,
     pub has_ended: bool,
     /// Why it ended, which is told once the values before that are given.
     pub failure: Option<Error>,
@@ -28,7 +30,16 @@ pub(crate) struct Track {
 impl Track {
     pub fn new(name: String, feed: Box<dyn Feed>) -> Self {
         let timeline = Timeline::new();
-        Self { name, feed, timeline, has_ended: false, failure: None, restarts: 0, skipped: None }
+        Self {
+            name,
+            feed,
+            timeline,
+            start: None,
+            has_ended: false,
+            failure: None,
+            restarts: 0,
+            skipped: None,
+        }
     }
 
     /// Whether it has no value ready, but may yet have.
@@ -72,6 +83,7 @@ impl Track {
         self.has_ended = pause == Pause::End;
         let live = waited.map(|waited| Live { waited, is_wall_clock: self.feed.has_wall_clock() });
         self.timeline.settle(pause, live);
+        self.start = self.start.or(self.order().map(|(_, time)| time));
         pause == Pause::None
     }
 

@@ -11,6 +11,14 @@ pub struct Conversion {
     pub offset: f64,
 }
 
+impl Conversion {
+    /// `value` in the other unit.
+    #[inline]
+    pub fn apply(&self, value: f64) -> f64 {
+        value * self.factor + self.offset
+    }
+}
+
 /// A unit's spellings, its quantity, and its size and zero in that quantity's first unit.
 const UNITS: &[(&[&str], &str, f64, f64)] = &[
     (&["m/s", "mps", "ms-1"], "speed", 1.0, 0.0),
@@ -65,7 +73,7 @@ mod tests {
     use super::*;
 
     fn convert(value: f64, from: &str, to: &str) -> Option<f32> {
-        conversion(Some(from), Some(to)).map(|c| (value * c.factor + c.offset) as f32)
+        conversion(Some(from), Some(to)).map(|c| c.apply(value) as f32)
     }
 
     #[test]

@@ -83,7 +83,8 @@ impl Vehicle {
         Ok(Self { profile, buses, hash: hasher.borrow().finish() })
     }
 
-    pub(crate) fn is_same(&self, other: &Self) -> bool {
+    /// Whether both were read from the same files.
+    pub fn is_same(&self, other: &Self) -> bool {
         self.hash == other.hash
     }
 

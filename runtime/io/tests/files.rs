@@ -81,6 +81,8 @@ fn untidy_files_give_the_clean_samples() {
             .into(),
         "time,name,value\n0,speed,10.5\n0,yaw_rate,-1\n0,gear,D\n0.05,Speed,11\n0.05,yaw_rate,0.25\n0.1,speed,1234.5\n0.1,yaw_rate,2\n".into(),
         "SECONDS;PID;VALUE;UNITS\n0;speed;37,8;km/h\n0;yaw_rate;-1;\n0,05;speed;39,6;km/h\n0,05;yaw_rate;0,25;\n0,1;speed;4444,2;km/h\n0,1;yaw_rate;2;\n".into(),
+        "time,sensor,channel,value\n0,yaw,rate,-1\n0.05,yaw,rate,0.25\n0.1,yaw,rate,2\n0,,speed,10.5\n0.05,,speed,11\n0.1,,speed,1234.5\n".into(),
+        format!("{CLEAN}{}", "\0".repeat(1 << 21)),
         with_times("time_ms", ["0", "50", "100"]),
         with_times("time (us)", ["0", "50000", "100000"]),
         with_times("timestamp", ["1772359200.15", "1772359200.2", "1772359200.25"]),
@@ -174,6 +176,13 @@ fn what_cannot_be_read_safely_is_refused_by_cause() {
         (
             "time (s),name,value\n0,speed,1\n1,pitch,1\n".into(),
             "missing the channels [\"yaw_rate\"]",
+        ),
+        ("time,name,value\n0,speed,1\n0,yaw_rate,1\n".into(), "is unclear"),
+        (
+            (0..5000).fold("time (ns),speed,yaw_rate\n".to_owned(), |text, row| {
+                text + &format!("{row},1,1\n")
+            }),
+            "ten million rows a second",
         ),
         (with_times("time (min)", ["0", "0.1", "0.2"]), "not one of s, ms"),
         (with_times("time", ["01/02/2026 10:00:00"; 3]), "set time_format"),

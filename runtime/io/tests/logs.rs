@@ -95,6 +95,7 @@ fn each_form_of_a_text_log_gives_the_same() {
     let logs = [
         LOG.to_owned(),
         LOG.trim_end().to_owned(),
+        format!("C000000000\n{LOG}"),
         format!("\u{feff}{}", LOG.replace('\n', " R\r\n\r\n")),
         format!("# parked\n{}", LOG.replace("100#", "100##1")),
         " (001.000)  can0  100   [8]  48 00 FF C0 00 00 00 00\n (001.020)  can0  100   [4]  4A 00 00 80  'J...'\n".into(),
@@ -181,6 +182,11 @@ fn a_fault_in_a_dbc_costs_only_what_it_describes() {
     for dbc in &faults {
         assert_eq!(read_with(&[LOG], dbc, "", &["MOTION.SPEED", "YAW"]).unwrap(), &VALUES[..]);
     }
+    let orphaned = DBC.replace("BO_ 257", "//BO_ 257");
+    refuses(
+        read_with(&[LOG], &orphaned, "", &["TURN"]),
+        "line 10: the message's identifier cannot be read",
+    );
     refuses(
         read_with(&[LOG], &faults[2], "", &["TURN"]),
         "car.dbc, line 11: the signal cannot be read",
@@ -222,6 +228,13 @@ fn an_imu_is_turned_into_the_vehicles_axes() {
     assert_eq!(turned("yaw = 90", &["x", "y", "z"]), [-2.0, 1.0, 3.0]);
     assert_eq!(turned("roll = 180", &["x", "y", "z"]), [1.0, -2.0, -3.0]);
     assert_eq!(turned("pitch = 90", &["z"]), [-1.0]);
+    let mixed = read_with(
+        &["time (s),x (m),y (km),z (m)\n0,1,2,3\n"],
+        DBC,
+        "[[imu]]\naxes = [[\"x\", \"y\", \"z\"]]\nyaw = 90",
+        &["x"],
+    );
+    assert_eq!(mixed.unwrap().values[0].2, -2000.0);
 }
 
 #[test]
@@ -248,6 +261,7 @@ fn what_is_missing_or_ambiguous_is_refused_by_cause() {
         ),
         ("  can0  100   [2]  48 00\n".into(), "", "YAW", "use candump -L"),
         (format!("{LOG}{}\n", "9".repeat(1 << 20)), "", "YAW", "line 4: it is longer than 64 KiB"),
+        (" (000.050000) can0 100 [4] 48 00 FF C0\n".repeat(30), "", "YAW", "but with a step"),
         (LOG.to_owned(), "channel.a.scal = 2", "a", "car.toml: line 1: unknown field `scal`"),
         (
             LOG.to_owned(),

@@ -97,9 +97,17 @@ impl Framer {
         }
     }
 
-    /// When the open frame began. A sample from before that counts as if it came then.
-    pub(crate) fn open_since(&self) -> Option<Time> {
-        self.open.then(|| self.frame.time - self.framing.period)
+    /// The time from which a sample at `time` would count: the open frame's start, if it is late for its own.
+    pub(crate) fn counts_from(&self, time: Time) -> Time {
+        if self.open && !self.is_set_back(time) {
+            time.max(self.frame.time - self.framing.period)
+        } else {
+            time
+        }
+    }
+
+    fn is_set_back(&self, time: Time) -> bool {
+        time < self.frame.time - 2 * self.framing.period - SECOND
     }
 
     /// The channels that are sent on change.
@@ -151,7 +159,7 @@ impl Framer {
         sink: &mut impl FnMut(Framed),
     ) {
         let period = self.framing.period;
-        if self.open && time < self.frame.time - 2 * period - SECOND {
+        if self.open && self.is_set_back(time) {
             self.finish(EndReason::Gap, sink);
         }
         self.advance(time, sink);

@@ -55,7 +55,7 @@ impl Front {
                 *channel = routes.get(usize::from(*channel)).copied().unwrap_or(u16::MAX);
             }
             if self.samples.len() < self.samples.capacity() && *channel != u16::MAX {
-                let time = self.framer.open_since().map_or(*time, |start| start.max(*time));
+                let time = self.framer.counts_from(*time);
                 self.samples.push(Input::Sample { time, channel: *channel, value: *value });
             }
         }

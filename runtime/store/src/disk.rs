@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 /// One folder's files. Tests put a disk here that loses power at any step.
@@ -57,8 +57,14 @@ impl Disk for Folder {
         let absolute = std::path::absolute(&self.0)?;
         let missing: Vec<_> = absolute.ancestors().take_while(|folder| !folder.exists()).collect();
         fs::DirBuilder::new().recursive(true).mode(0o755).create(&absolute)?;
-        for parent in missing.into_iter().filter_map(Path::parent) {
-            File::open(parent)?.sync_all()?;
+        for (made, parent) in
+            missing.into_iter().rev().filter_map(|made| Some((made, made.parent()?)))
+        {
+            // What root makes in the service's folder, the service must be able to write to.
+            let parent = File::open(parent)?;
+            let owner = parent.metadata()?;
+            let _ = std::os::unix::fs::lchown(made, Some(owner.uid()), Some(owner.gid()));
+            parent.sync_all()?;
         }
         let folder = File::open(&absolute)?;
         folder.lock()?;

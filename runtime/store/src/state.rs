@@ -106,9 +106,13 @@ impl State {
         if self.active.as_ref() == Some(&new) {
             return;
         }
+        if self.trial.is_some() && self.previous.as_ref() == Some(&new) {
+            let _ = self.roll_back("the bundle before it was installed again");
+            return;
+        }
         let old = self.active.replace(new);
         // One that was still on trial does not take the place of a good one.
-        if self.trial.is_none() || self.previous.is_none() || self.previous == self.active {
+        if self.trial.is_none() || self.previous.is_none() {
             self.previous = old;
         }
         (self.trial, self.rejected) = (Some(Trial::default()), None);
@@ -200,6 +204,14 @@ mod tests {
         state.roll_back("").unwrap();
         assert_eq!((&state.active, state.trial), (&Some(release(1)), None));
         assert!(matches!(state.roll_back(""), Err(Error::NothingEarlier)));
+    }
+
+    #[test]
+    fn installing_the_last_good_bundle_again_keeps_it_good() {
+        let mut state = on_trial();
+        state.activate(release(1));
+        state.activate(release(3));
+        assert_eq!(state.previous, Some(release(1)));
     }
 
     #[test]

@@ -42,6 +42,14 @@ fn is_digest(text: &str) -> bool {
     text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
+impl Store {
+    /// An installed bundle's file, which stays readable through this after the store has dropped it.
+    pub fn hold(&self, installed: &Installed) -> Result<std::fs::File> {
+        std::fs::File::open(self.0.0.join(file_name(installed)))
+            .map_err(|cause| self.failure(cause))
+    }
+}
+
 impl<D: Disk> Store<D> {
     fn failure(&self, cause: io::Error) -> Error {
         Error::Disk { path: self.0.path().into(), cause }
@@ -89,6 +97,8 @@ impl<D: Disk> Store<D> {
             self.tidy(state)
                 .and_then(|()| self.0.replace(&file_name(&new), bytes))
                 .map_err(|cause| self.failure(cause))?;
+            // An earlier crash was not this bundle's. A service that is running marks its run anew.
+            state.running_in = None;
             match role {
                 Role::Active { .. } => state.activate(new),
                 Role::Shadow => {

@@ -97,7 +97,6 @@ pub fn find(
         for file in &files {
             let Some(blanks) = rule.pattern.blanks(file) else { continue };
             if logs::is_stray(rule, &root.join(file)) {
-                notes.push(format!("left out {file}, which is no log that Onset reads"));
                 continue;
             }
             let name = blanks.iter().map(|blank| blank.1).collect::<Vec<_>>().join("/");

@@ -42,14 +42,28 @@ struct LabelFile {
 
 /// The recipe's sheet, or the one called `labels` in the root.
 pub fn sheet_rule(recipe: &Recipe) -> Option<SheetRule> {
-    let usual = ["csv", "json"]
+    let files = std::fs::read_dir(&recipe.root).into_iter().flatten().flatten();
+    let names: Vec<_> = files.map(|file| file.file_name()).collect();
+    let named = |extension: &&str| {
+        names.iter().find(|name| name.eq_ignore_ascii_case(format!("labels.{extension}")))
+    };
+    // Another program's labels.json, such as a list of classes, is none of ours.
+    let is_export = |text: String| {
+        ["\"annotations\"", "timeserieslabels"].iter().any(|word| text.contains(word))
+    };
+    let is_ours = |name: &&std::ffi::OsString| {
+        !name.eq_ignore_ascii_case("labels.json")
+            || onset_io::read_text(&recipe.root.join(name)).is_ok_and(is_export)
+    };
+    let usual =
+        ["csv", "json"].iter().chain(&workbook::EXTENSIONS).filter_map(named).filter(is_ours);
+    recipe
+        .labels
+        .sheet
         .iter()
-        .chain(&workbook::EXTENSIONS)
-        .map(|extension| Path::new("labels").with_extension(extension));
-    let usual = usual
-        .filter(|path| recipe.root.join(path).exists())
-        .map(|path| SheetRule { path, ..SheetRule::default() });
-    recipe.labels.sheet.iter().cloned().chain(usual).next()
+        .cloned()
+        .chain(usual.map(|name| SheetRule { path: name.into(), ..SheetRule::default() }))
+        .next()
 }
 
 /// The intervals of each entry, or `None` for one with no labels.
@@ -59,11 +73,24 @@ pub fn read(
     surveys: &[Survey],
     notes: &mut Notes,
 ) -> Result<Vec<Option<Vec<Interval>>>> {
-    let sheet = sheet_rule(recipe).map(|rule| match recipe.root.join(&rule.path) {
-        path if path.extension().is_some_and(|extension| extension == "json") => {
-            LabelFile::exported(&path, rule, entries)
+    // A workbook beside labelled recordings is where their labels came from.
+    let is_labelled =
+        |(entry, survey): (&Entry, &Survey)| survey.labels.is_some() || beside(entry).is_some();
+    let is_spare = |rule: &SheetRule| {
+        recipe.labels.sheet.is_none()
+            && workbook::is_one(&rule.path)
+            && (recipe.labels.folder || entries.iter().zip(surveys).all(is_labelled))
+    };
+    let sheet = sheet_rule(recipe).filter(|rule| !is_spare(rule)).map(|rule| {
+        match recipe.root.join(&rule.path) {
+            path if path
+                .extension()
+                .is_some_and(|extension| extension.eq_ignore_ascii_case("json")) =>
+            {
+                LabelFile::exported(&path, rule, entries)
+            }
+            path => LabelFile::read(&path, rule, entries.len() > 1),
         }
-        path => LabelFile::read(&path, rule, entries.len() > 1),
     });
     let sheet = sheet.transpose()?;
     let sheet_rows = sheet.as_ref().map(|sheet| sheet.by_entry(entries)).transpose()?;

@@ -1,5 +1,6 @@
 //! What a folder of logs needs no recipe for: finding the logs, their DBCs and their profile.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -17,13 +18,13 @@ pub struct VehicleFiles {
     /// A DBC for CAN frames, on every bus or as BUS=FILE on one [default: the recipe's, or the folder's]
     #[arg(long, value_name = "FILE")]
     pub dbc: Vec<PathBuf>,
-    /// A vehicle profile, which maps signals to channels [default: the recipe's, or the folder's profile.toml]
+    /// A vehicle profile, which maps signals to channels [default: the recipe's, or profile.toml in a folder of logs]
     #[arg(long, value_name = "FILE")]
     pub profile: Option<PathBuf>,
 }
 
 /// The rule for the logs under `root`, if those are its recordings. They are not where it also has
-/// CSV recordings, unless `prefers_logs`.
+/// as many CSV recordings, unless `prefers_logs`.
 pub fn rule(root: &Path, prefers_logs: bool) -> Result<Option<FileRule>> {
     let pattern = Pattern::try_from(PATTERN.to_owned()).expect("a valid pattern");
     let (files, tables) = (catalogue::files(root)?, FileRule::default());
@@ -32,8 +33,30 @@ pub fn rule(root: &Path, prefers_logs: bool) -> Result<Option<FileRule>> {
         let open = || Table::open(Stream::open(&root.join(file))?, &tables);
         tables.pattern.blanks(file).is_some() && !catalogue::is_labels(file) && open().is_ok()
     };
-    let are_logs = (prefers_logs || !files.iter().any(is_table)) && files.iter().any(is_log);
+    let logs = files.iter().filter(|file| is_log(file)).count();
+    // A few CSV files among logs with their DBC are conversions, made for labelling.
+    let allowed = if VehicleFiles::in_folder(root)?.dbc.is_empty() { 1 } else { logs };
+    let are_logs = logs > 0
+        && (prefers_logs
+            || files.iter().filter(|file| is_table(file)).take(allowed).count() < allowed);
     Ok(are_logs.then_some(FileRule { pattern, ..FileRule::default() }))
+}
+
+/// A note on the files under `root` that look like recordings and are not among `entries`.
+pub fn left_out(root: &Path, entries: &[catalogue::Entry]) -> Result<Option<String>> {
+    let taken: BTreeSet<_> =
+        entries.iter().flat_map(|entry| &entry.files).map(|file| &file.0).collect();
+    let pattern = Pattern::try_from("**/*.{csv,log,asc,blf,mf4,mcap,gz,zip,db3}".to_owned())
+        .expect("a valid pattern");
+    let mut files = catalogue::files(root)?;
+    files.retain(|file| {
+        pattern.blanks(file).is_some()
+            && !catalogue::is_labels(file)
+            && !taken.contains(&root.join(file))
+    });
+    Ok((!files.is_empty()).then(|| {
+        format!("left out {}; a recipe's [[files]] chooses the recordings", super::listed(files))
+    }))
 }
 
 /// Whether a file that the rule for logs takes in is no recording, as a program's `.log` is not.

@@ -195,12 +195,21 @@ impl Recipe {
     fn read(file: &Path) -> Result<Self> {
         let text = onset_io::read_text(file)?;
         let mut recipe: Self = onset_io::parse_toml(&text).map_err(anyhow::Error::msg)?;
-        for path in [&mut recipe.root].into_iter().chain(&mut recipe.dbc).chain(&mut recipe.profile)
+        let (folder, plain) = (
+            file.parent().unwrap_or(file),
+            [&mut recipe.root].into_iter().chain(&mut recipe.profile),
+        );
+        for (path, is_dbc) in
+            plain.map(|path| (path, false)).chain(recipe.dbc.iter_mut().map(|path| (path, true)))
         {
             let written = path.to_string_lossy().into_owned();
             let expanded = shellexpand::env(&written)
                 .map_err(|error| anyhow!("set ${} to the data's folder", error.var_name))?;
-            *path = file.parent().unwrap_or(file).join(expanded.as_ref());
+            *path = if is_dbc {
+                onset_io::dbc_in(folder, expanded.as_ref().as_ref())
+            } else {
+                folder.join(expanded.as_ref())
+            };
         }
         if recipe.root.as_os_str().is_empty() {
             recipe.root = ".".into();

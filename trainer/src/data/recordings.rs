@@ -63,6 +63,9 @@ pub fn load(recipe: &Recipe, model: Option<&Manifest>, mut notes: Notes) -> Resu
         rules.push(FileRule::default());
     }
     let (entries, surveys) = survey(recipe, &rules, model, &mut notes)?;
+    if !recipe.is_written {
+        notes.extend(super::logs::left_out(&recipe.root, &entries)?);
+    }
     let intervals = labels::read(recipe, &entries, &surveys, &mut notes)?;
     let unlabelled: Vec<_> = entries
         .iter()

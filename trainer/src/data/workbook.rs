@@ -9,11 +9,14 @@ use onset_io::Stream;
 
 pub const EXTENSIONS: [&str; 2] = ["xlsx", "ods"];
 
+pub fn is_one(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|own| EXTENSIONS.iter().any(|known| own.eq_ignore_ascii_case(known)))
+}
+
 /// The rows of a workbook, or of a CSV file.
 pub fn open(path: &Path) -> Result<Stream> {
-    if !path.extension().is_some_and(|extension| {
-        EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
-    }) {
+    if !is_one(path) {
         return Ok(Stream::open(path)?);
     }
     let name = || path.display().to_string();

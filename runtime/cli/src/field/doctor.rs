@@ -15,6 +15,7 @@ use super::{Common, Report, checks, status};
 use crate::board::Board;
 use crate::config::Config;
 use crate::device::{self, Device};
+use crate::service::Status;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -129,6 +130,17 @@ fn examine(config: &Config, findings: &mut Findings) {
     );
     let state = state.unwrap_or_default();
     findings.note("bundle", Fail, bundle(config, &state, &board));
+    if let Some(Err(error)) = state.previous.as_ref().map(|previous| config.store().open(previous))
+    {
+        findings.note(
+            "bundle",
+            Warn,
+            Err(anyhow::anyhow!("the last good one is no use for a rollback: {error}")),
+        );
+    }
+    if let Ok(Some(Status { clips: Some([_, lost @ (1..)]), .. })) = &service {
+        findings.note("recorder", Warn, Err(anyhow::anyhow!("{lost} clips were lost; `journalctl -u onset` says why, and the folder must be the service's")));
+    }
     if let Some(rejected) = &state.rejected {
         findings.note(
             "bundle",
@@ -225,6 +237,14 @@ fn store(config: &Config) -> Result<String> {
         "{name} is read-only, so nothing installs or rolls back; mount it for writing"
     );
     ensure!(free >= 10, "{name} has only {free} MB free; make room");
+    let owner = folder
+        .parent()
+        .and_then(|parent| fs::metadata(parent).ok())
+        .map_or(0, |parent| parent.uid());
+    ensure!(
+        facts.uid() != 0 || owner == 0,
+        "{name} is root's, so the service cannot roll back; use `sudo chown onset: {name}`"
+    );
     ensure!(facts.mode() & 0o002 == 0, "anyone may write to {name}; use `sudo chmod o-w` on it");
     Ok(format!("{name}, {free} MB free"))
 }

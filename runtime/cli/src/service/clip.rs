@@ -1,4 +1,4 @@
-//! A clip, and the files that it is saved as. `docs/field.md` describes their format.
+//! A clip, and the files that it is saved as. `docs/service.md` describes their format.
 
 use std::io;
 use std::sync::Arc;
@@ -25,7 +25,7 @@ pub enum Cause {
 pub struct Moment {
     pub samples: Vec<Input>,
     pub is_fresh: bool,
-    time: Time,
+    pub time: Time,
     class: usize,
     confidence: f32,
     epistemic: f32,

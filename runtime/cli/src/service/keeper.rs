@@ -7,12 +7,12 @@ use std::thread::Scope;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use onset::{Detector, Manifest};
-use onset_io::{Options, Recording, Vehicle};
+use onset::Detector;
+use onset_io::{Options, Recording, Vehicle, Wish};
 use onset_store::{Installed, State, Store};
 
 use super::log::Log;
-use super::model::Loaded;
+use super::model::{Loaded, Model};
 use super::source::{Asker, Inputs};
 use crate::board::Board;
 use crate::config::Config;
@@ -67,7 +67,13 @@ impl<'a> Keeper<'a> {
             is_stuck: false,
             failure: None,
         };
+        let previous = keeper.state.previous.as_ref().filter(|_| keeper.state.trial.is_some());
+        let is_damaged = previous.is_some_and(|previous| {
+            matches!(keeper.store.open(previous), Err(onset_store::Error::Altered(_)))
+        });
         keeper.change(|state| {
+            // It is nothing to go back to.
+            state.previous.take_if(|_| is_damaged);
             state.recover(&boot);
             state.mark_running(&boot);
         });
@@ -129,23 +135,27 @@ impl<'a> Keeper<'a> {
         self.change(|state| state.mark_running(&boot));
     }
 
-    fn prepare(&self, installed: &Installed) -> Result<(Manifest, Detector, Arc<Vehicle>)> {
+    fn prepare(&self, installed: &Installed) -> Result<(Model, Detector, Arc<Vehicle>)> {
         let bundle = self.store.open(installed)?;
         let vehicle = checks::vehicle(self.config, &bundle)?;
         let detector = device::detector(&bundle, self.board.device)?;
         let mut manifest = bundle.into_manifest();
         manifest.channels = vehicle.paced(&manifest.channels);
-        Ok((manifest, detector, vehicle.into()))
+        let (runs_on, fallback, file) =
+            (detector.runs_on(), detector.fallback(), self.store.hold(installed)?);
+        Ok((
+            Model { installed: installed.clone(), manifest, runs_on, fallback, file },
+            detector,
+            vehicle.into(),
+        ))
     }
 
     fn fail(&mut self, installed: &Installed, error: &anyhow::Error) {
         let cause = format!("it does not start: {error:#}");
-        // If the last good bundle fails in the same way, the vehicle or the config is at fault.
-        let alike = |previous: &Installed| {
-            self.prepare(previous).is_err_and(|other| format!("{other:#}") == format!("{error:#}"))
-        };
+        // Unless the last good bundle starts, the vehicle or the config may be at fault.
+        let starts = |previous: &Installed| self.prepare(previous).is_ok();
         if self.state.active.as_ref() != Some(installed)
-            || !self.state.previous.as_ref().is_some_and(alike)
+            || self.state.previous.as_ref().is_some_and(starts)
         {
             self.change(|state| state.reject(installed, &cause));
         }
@@ -168,28 +178,33 @@ impl<'a> Keeper<'a> {
         {
             return None;
         }
-        let (manifest, detector, vehicle) =
+        let (model, detector, vehicle) =
             self.prepare(&active).inspect_err(|error| self.fail(&active, error)).ok()?;
         let log = self.log.clone();
         let notify: onset_io::Notify = Arc::new(move |line| log.tell("note", line));
         let options =
             Options { vehicle, stop: stop.clone(), notify: Some(notify), awaits_devices: true };
-        match Recording::open_with(&self.config.inputs, &manifest, &options) {
+        match Recording::open_with(&self.config.inputs, &model.manifest, &options) {
             Ok(recording) => {
                 recording.notes().iter().for_each(|note| self.log.tell("note", note));
-                Some(Ok((Loaded::new(active, manifest, detector, None), Inputs::new(recording))))
+                Some(Ok((Loaded::new(model, detector, None), Inputs::new(recording))))
             }
             Err(_) if stop.load(Ordering::Relaxed) => None,
-            Err(error)
-                if error.is_of_channels()
-                    && self.state.trial.is_some()
-                    && self.state.previous.is_some() =>
-            {
+            Err(error) if error.is_of_channels() && self.asks_anew(&model, &options.vehicle) => {
                 self.fail(&active, &error.into());
                 None
             }
             Err(error) => Some(Err(error.into())),
         }
+    }
+
+    /// Whether a model on trial asks other things of the inputs than the last good one does.
+    fn asks_anew(&self, model: &Model, vehicle: &Vehicle) -> bool {
+        let wishes =
+            |model: &Model| model.manifest.channels.iter().map(Wish::from).collect::<Vec<_>>();
+        let previous = self.state.previous.as_ref().filter(|_| self.state.trial.is_some());
+        let prepared = previous.and_then(|previous| self.prepare(previous).ok());
+        prepared.is_some_and(|(old, _, its)| wishes(&old) != wishes(model) || !its.is_same(vehicle))
     }
 
     /// Works on a thread of its own, until the sender of its jobs is dropped.
@@ -225,14 +240,11 @@ impl<'a> Keeper<'a> {
     }
 
     fn load(&mut self, installed: Installed, asker: &Asker) -> Option<Loaded> {
-        let load =
-            || {
-                let (manifest, detector, vehicle) = self.prepare(&installed)?;
-                let channels = asker.ask(&manifest.channels, vehicle).transpose()?;
-                anyhow::Ok(channels.map(|channels| {
-                    Loaded::new(installed.clone(), manifest, detector, Some(channels))
-                }))
-            };
+        let load = || {
+            let (model, detector, vehicle) = self.prepare(&installed)?;
+            let channels = asker.ask(&model.manifest.channels, vehicle).transpose()?;
+            anyhow::Ok(channels.map(|channels| Loaded::new(model, detector, Some(channels))))
+        };
         load().inspect_err(|error| self.fail(&installed, error)).ok()?
     }
 

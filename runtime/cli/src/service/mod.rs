@@ -58,8 +58,9 @@ pub fn run(arguments: config::Arguments) -> Result<()> {
         None => Ok(()),
     };
     notify(NotifyState::Stopping);
-    // A run that failed counts as a crash, since a bundle on trial may have been the cause.
-    if outcome.is_ok() {
+    // A run that ended over a channel counts as a crash, since a bundle on trial may have asked for it.
+    let cause = outcome.as_ref().err().and_then(anyhow::Error::downcast_ref::<onset_io::Error>);
+    if !cause.is_some_and(onset_io::Error::is_of_channels) {
         keeper.close();
     }
     teller.close();

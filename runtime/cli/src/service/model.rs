@@ -16,6 +16,8 @@ pub struct Model {
     pub manifest: Manifest,
     pub runs_on: &'static str,
     pub fallback: Fallback,
+    /// Its clips need it even after a rollback.
+    pub file: std::fs::File,
 }
 
 pub struct Loaded {
@@ -26,23 +28,13 @@ pub struct Loaded {
 
 impl Loaded {
     /// `channels` is the source's number for each of the model's.
-    pub fn new(
-        installed: Installed,
-        manifest: Manifest,
-        mut detector: Detector,
-        channels: Option<Vec<u16>>,
-    ) -> Self {
+    pub fn new(model: Model, mut detector: Detector, channels: Option<Vec<u16>>) -> Self {
+        let manifest = &model.manifest;
         detector.set_timeouts(&manifest.channels);
         let rate: f64 =
             manifest.channels.iter().map(|channel| (2.0 * channel.rate).max(KEPT_RATE)).sum();
         let kept_samples = ((rate * seconds(manifest.framing.period)) as usize)
             .clamp(16 * manifest.channels.len(), 1 << 16);
-        let model = Model {
-            installed,
-            manifest,
-            runs_on: detector.runs_on(),
-            fallback: detector.fallback(),
-        };
         Self { model: model.into(), detector, wiring: Wiring { channels, kept_samples } }
     }
 }

@@ -64,11 +64,11 @@ impl Recorder {
         self.early.extend(&delivery.samples);
         let Some(frame) = delivery.frame() else { return self.cut() };
         let before_break = frame.fresh.then(|| self.cut()).flatten();
-        self.forget_all_but(match self.open {
-            _ if frame.fresh => 0,
-            Some(_) => usize::MAX,
-            None => self.lead_in + self.before,
-        });
+        if frame.fresh {
+            self.begin_anew(frame.time);
+        } else if self.open.is_none() {
+            self.forget_all_but(self.lead_in + self.before);
+        }
         self.moments.push_back(Moment::new(frame, std::mem::take(&mut self.early)));
         if let Some(cause) = self.cause(frame).filter(|_| answers) {
             self.open.get_or_insert((cause, [frame.time; 2])).1[1] = frame.time;
@@ -94,6 +94,25 @@ impl Recorder {
             (self.unsure_run >= self.unsure).then_some(Cause::Uncertain)
         };
         cause.filter(|_| frame.health.is_ok())
+    }
+
+    /// Forgets all before a fresh history, whose first frame ends at `end`.
+    fn begin_anew(&mut self, end: Time) {
+        // The sample that ended the old history came with one of its frames.
+        let first = end - self.model.manifest.framing.period..end;
+        let is_first = |input: &&Input| input.time().is_some_and(|time| first.contains(&time));
+        let has_restarted = self.moments.back().is_some_and(|last| last.time >= end);
+        let carried = self
+            .moments
+            .iter()
+            .filter(|_| !has_restarted)
+            .flat_map(|moment| &moment.samples)
+            .filter(is_first);
+        self.early.splice(..0, carried.copied().collect::<Vec<_>>());
+        self.forget_all_but(0);
+        if has_restarted {
+            self.held.fill(None);
+        }
     }
 
     fn forget_all_but(&mut self, kept: usize) {

@@ -1,10 +1,12 @@
 //! Keeps the store's bundles running in the pipeline, and decides which of them answers.
 //!
 //! A new bundle takes over once its history is full. While it is on trial, the last good one runs on
-//! as a witness: only frames that are bad where the witness's are good count against it.
+//! as a witness: only frames that are bad where the witness's are good count against it, and
+//! meanwhile the witness answers.
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use onset::pipeline::{Delivery, Lane, Pipeline};
@@ -22,6 +24,8 @@ use crate::config::Config;
 
 /// How often in a trial its count is saved. A power cut loses what came since.
 const SAVES: u64 = 20;
+/// How long after a bundle was asked for it is asked for again, if it has not come.
+const RETRY: Duration = Duration::from_secs(10);
 
 pub struct Running {
     lane: Lane,
@@ -29,6 +33,8 @@ pub struct Running {
     pub view: View,
     pub meter: Meter,
     recorder: Option<Recorder>,
+    /// The good frames of the witness since this one had any.
+    missed: usize,
 }
 
 pub struct Relay<'a> {
@@ -39,7 +45,7 @@ pub struct Relay<'a> {
     /// The first is the one that answers.
     running: Vec<Running>,
     /// Bundles that the keeper was asked for, and those of them that wait for a lane.
-    asked: Vec<Installed>,
+    asked: Vec<(Installed, Instant)>,
     waiting: Vec<Loaded>,
     /// Healthy and failed frames of the trial that are not saved yet.
     unsaved: [u64; 2],
@@ -50,7 +56,14 @@ impl Running {
     fn new(lane: Lane, model: Arc<Model>, config: &Config) -> Self {
         let recorder =
             config.recorder.folder.as_ref().map(|_| Recorder::new(&config.recorder, model.clone()));
-        Self { lane, meter: Meter::new(&model.manifest), model, view: View::default(), recorder }
+        Self {
+            lane,
+            meter: Meter::new(&model.manifest),
+            model,
+            view: View::default(),
+            recorder,
+            missed: 0,
+        }
     }
 
     fn is(&self, bundle: &Option<Installed>) -> bool {
@@ -115,7 +128,7 @@ impl<'a> Relay<'a> {
         let wanted =
             || active.iter().chain(previous.iter().filter(|_| trial.is_some())).chain(shadow);
         let is_wanted = |bundle: &Installed| wanted().any(|wanted| wanted == bundle);
-        self.asked.retain(is_wanted);
+        self.asked.retain(|(bundle, when)| is_wanted(bundle) && when.elapsed() < RETRY);
         self.waiting.retain(|loaded| is_wanted(&loaded.model.installed));
         for running in self.running.extract_if(1.., |running| !is_wanted(&running.model.installed))
         {
@@ -124,16 +137,16 @@ impl<'a> Relay<'a> {
         while let Some(Loaded { model, detector, wiring }) =
             self.waiting.pop_if(|_| pipeline.has_room())
         {
-            self.asked.retain(|asked| *asked != model.installed);
+            self.asked.retain(|(asked, _)| *asked != model.installed);
             if self.running.iter().all(|running| running.model.installed != model.installed) {
                 self.running.push(Running::new(pipeline.add(detector, wiring), model, self.config));
             }
         }
         for bundle in wanted() {
-            if !self.asked.contains(bundle)
+            if self.asked.iter().all(|(asked, _)| asked != bundle)
                 && self.running.iter().all(|running| running.model.installed != *bundle)
             {
-                self.asked.push(bundle.clone());
+                self.asked.push((bundle.clone(), Instant::now()));
                 let _ = self.jobs.send(Job::Load(bundle.clone()));
             }
         }
@@ -169,9 +182,7 @@ impl<'a> Relay<'a> {
             running.recorder.as_mut().and_then(|recorder| recorder.observe(delivery, at == 0));
         clip.into_iter().for_each(|clip| teller.save(clip));
         let Some(time) = time else { return Ok(()) };
-        if at == 0 {
-            self.count_trial();
-        }
+        self.count_trial(at);
         self.compare(at, time, teller);
         if Some(time) == self.answering().view.time && self.may_take_over(at) {
             self.take_over(at, teller)?;
@@ -179,13 +190,21 @@ impl<'a> Relay<'a> {
         Ok(())
     }
 
-    /// A new bundle waits while it is unhealthy and the old one is not, as for a signal that is rarely sent.
     fn may_take_over(&self, at: usize) -> bool {
         let (new, old) = (&self.running[at], self.answering());
-        let is_no_worse = new.view.health.is_ok() || !old.view.health.is_ok();
-        at > 0
-            && new.is(&self.state.active)
-            && (new.is_warm() && is_no_worse || old.view.time.is_none())
+        let is_witness =
+            |running: &Running| self.state.trial.is_some() && running.is(&self.state.previous);
+        let is_old_well =
+            old.view.health.is_ok() && old.view.time.is_some() && old.missed <= HISTORY;
+        if at == 0 {
+            false
+        } else if new.is(&self.state.active) {
+            // One on trial waits while it is unhealthy, as for a signal that is rarely sent.
+            let must_answer = self.state.trial.is_none() || !(is_old_well || is_witness(old));
+            old.view.time.is_none() || (new.is_warm() && (new.view.health.is_ok() || must_answer))
+        } else {
+            is_witness(new) && new.is_warm() && new.view.health.is_ok() && !is_old_well
+        }
     }
 
     fn take_over(&mut self, at: usize, teller: &mut Teller) -> Result<()> {
@@ -210,19 +229,17 @@ impl<'a> Relay<'a> {
         events.iter().try_for_each(|event| teller.output(&new.model, Output::Event(event)))
     }
 
-    /// Counts a frame of the bundle on trial. With a silent bus, it is neither healthy nor failed.
-    fn count_trial(&mut self) {
-        let find = |bundle| self.running.iter().find(|running| running.is(bundle));
-        let Some(tried) = find(&self.state.active).filter(|_| self.state.trial.is_some()) else {
-            return;
-        };
-        let is_witnessed = find(&self.state.previous)
-            .is_some_and(|witness| witness.is_warm() && witness.view.is_good());
-        if tried.view.is_good() {
-            self.unsaved[0] += u64::from(tried.lane == self.answering().lane);
-        } else {
-            self.unsaved[1] += u64::from(tried.is_warm() && is_witnessed);
-        }
+    /// Counts a frame towards the trial. With a silent bus, it is neither healthy nor failed.
+    fn count_trial(&mut self, at: usize) {
+        let tried = self.running.iter().position(|running| running.is(&self.state.active));
+        let Some(tried) = tried.filter(|_| self.state.trial.is_some()) else { return };
+        let own = &self.running[at];
+        let is_witnessed = own.is(&self.state.previous) && own.is_warm() && own.view.is_good();
+        let (is_own, tried) = (at == tried, &mut self.running[tried]);
+        tried.missed = if is_own { 0 } else { tried.missed + usize::from(is_witnessed) };
+        let is_failing = tried.missed > HISTORY || (tried.is_warm() && !tried.view.is_good());
+        self.unsaved[0] += u64::from(is_own && at == 0 && tried.view.is_good());
+        self.unsaved[1] += u64::from(is_witnessed && is_failing);
         if self.unsaved.iter().sum::<u64>() >= self.config.trial_frames.div_ceil(SAVES) {
             self.save_trial();
         }

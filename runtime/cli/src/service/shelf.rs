@@ -1,6 +1,8 @@
 //! The folder of clips, which is written on a thread of its own and kept within its quota.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -8,7 +10,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::JoinHandle;
 
 use anyhow::{Context, Result, ensure};
-use onset_store::{Disk, Folder, Store};
+use onset_store::{Disk, Folder};
 
 use super::clip::Clip;
 use super::log::Log;
@@ -26,15 +28,14 @@ pub struct Shelf {
 
 impl Shelf {
     pub fn open(folder: &Path, config: &Config, log: Log) -> Self {
-        let (folder, store, quota) =
-            (Folder(folder.into()), config.store(), (config.recorder.quota_mb * 1e6) as u64);
+        let (folder, quota) = (Folder(folder.into()), (config.recorder.quota_mb * 1e6) as u64);
         let ((clips, received), counts) = (sync_channel(4), Arc::<[AtomicU64; 2]>::default());
         let shared = counts.clone();
         let thread = std::thread::spawn(move || {
             let mut is_failing = false;
             for clip in received {
-                let saved = save(&clip, &folder, &store, quota)
-                    .with_context(|| folder.0.display().to_string());
+                let saved =
+                    save(&clip, &folder, quota).with_context(|| folder.0.display().to_string());
                 match &saved {
                     Ok(stem) => log.tell("note", format!("saved {stem}")),
                     Err(error) if !is_failing => {
@@ -67,7 +68,12 @@ impl Shelf {
 /// The clip's number, if `name` is one of its files or a part of one.
 fn number_of(name: &str) -> Option<u64> {
     let (stem, ending) = name.trim_start_matches('.').trim_end_matches(".part").split_once('.')?;
-    stem.strip_prefix("clip-").filter(|_| ENDINGS.contains(&ending))?.parse().ok()
+    stem.strip_prefix("clip-")
+        .filter(|_| ENDINGS.contains(&ending))?
+        .split('-')
+        .next()?
+        .parse()
+        .ok()
 }
 
 fn is_bundle(name: &str) -> bool {
@@ -75,20 +81,28 @@ fn is_bundle(name: &str) -> bool {
         .is_some_and(|id| id.len() == 12 && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
-fn save(clip: &Clip, folder: &Folder, store: &Store, quota: u64) -> Result<String> {
+fn save(clip: &Clip, folder: &Folder, quota: u64) -> Result<String> {
     let _lock = folder.lock()?;
     let names = folder.list()?;
     // Numbers, not dates, since the clock may be wrong. Labels that outlast their clip keep its number taken.
-    let taken = names
-        .iter()
-        .filter_map(|name| name.strip_prefix("clip-")?.split('.').next()?.parse::<u64>().ok());
-    let stem = format!("clip-{:06}", taken.max().map_or(1, |last| last.saturating_add(1)));
+    let taken = names.iter().filter_map(|name| {
+        name.strip_prefix("clip-")?.split(['.', '-']).next()?.parse::<u64>().ok()
+    });
+    let (number, recording) =
+        (taken.max().map_or(1, |last| last.saturating_add(1)), clip.recording()?);
+    // The hash keeps apart the clips of other boards, and of this one before its folder was emptied.
+    let stem = format!(
+        "clip-{number:06}-{:08x}",
+        BuildHasherDefault::<DefaultHasher>::default().hash_one(&recording) as u32
+    );
     let bundle = format!("{}.onset", clip.model.installed.id());
     let mut files = Vec::new();
     if !names.contains(&bundle) {
-        files.push((bundle.clone(), store.open(&clip.model.installed)?.to_bytes()));
+        let mut bytes = vec![0; clip.model.file.metadata()?.len() as usize];
+        clip.model.file.read_exact_at(&mut bytes, 0)?;
+        files.push((bundle.clone(), bytes));
     }
-    let contents = [clip.recording()?, clip.profile().into(), clip.facts(&stem).into()];
+    let contents = [recording, clip.profile().into(), clip.facts(&stem).into()];
     files.extend(ENDINGS.iter().map(|ending| format!("{stem}.{ending}")).zip(contents));
     let needed: u64 = files.iter().map(|(_, bytes)| bytes.len() as u64).sum();
     make_room(
@@ -119,13 +133,18 @@ fn make_room(folder: &Folder, names: &[String], bundle: &str, room: u64) -> Resu
     }
     // Each bundle with the last clip that needs it.
     let bundle_of = |number: u64| {
-        let facts: serde_json::Value =
-            serde_json::from_slice(&folder.read(&format!("clip-{number:06}.json")).ok()?).ok()?;
+        let facts: serde_json::Value = serde_json::from_slice(
+            &folder.read(clips[&number].iter().find(|name| name.ends_with(".json"))?).ok()?,
+        )
+        .ok()?;
         Some(format!("{}.onset", facts["bundle"]["digest"].as_str()?.get(..12)?))
     };
     let has_sheet = names.iter().any(|name| name.starts_with("labels."));
     let is_kept = |number: u64| {
-        has_sheet || names.iter().any(|name| name.starts_with(&format!("clip-{number:06}.labels.")))
+        has_sheet
+            || names.iter().any(|name| {
+                name.contains(".labels.") && name.starts_with(&format!("clip-{number:06}"))
+            })
     };
     let mut last_use = BTreeMap::from([(bundle.to_owned(), u64::MAX)]);
     if names.iter().any(|name| is_bundle(name) && name != bundle) {
@@ -137,7 +156,7 @@ fn make_room(folder: &Folder, names: &[String], bundle: &str, room: u64) -> Resu
     }
     let mut doomed = Vec::new();
     for (number, files) in std::iter::once((0, Vec::new()))
-        .chain(clips)
+        .chain(clips.clone())
         .filter(|(number, _)| *number == 0 || !is_kept(*number))
     {
         let unused = names

@@ -14,7 +14,7 @@ const TIMED: usize = 1000;
 /// The time that rates are measured over.
 const WINDOW: Time = 2 * SECOND;
 
-/// `docs/field.md` describes each field.
+/// `docs/service.md` describes each field.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Status {

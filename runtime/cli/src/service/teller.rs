@@ -174,7 +174,7 @@ impl<'a> Teller<'a> {
                 ..Status::default()
             };
             if let Some(running) = answering {
-                let (Model { installed, manifest, runs_on, fallback }, view) =
+                let (Model { installed, manifest, runs_on, fallback, .. }, view) =
                     (&*running.model, &running.view);
                 status.device = fallback.cause().map_or((*runs_on).into(), |cause| {
                     format!("the CPU, since the GPU failed: {cause}")

@@ -90,9 +90,14 @@ impl Blf {
         }
         let is_whole = self.read_packed(size - BASE)?;
         self.has_ended = !self.read_packed(size % 4)? || !is_whole;
-        self.missing = self.missing.max(i64::from(!is_whole));
         let whole = &self.packed[..size.min(self.packed.len())];
-        let content = whole.get(32..).unwrap_or_default();
+        let mut content = whole.get(32..).unwrap_or_default();
+        // No whole zlib stream ends in zeros.
+        let is_whole = is_whole && !(little(whole, 16, 2) == 2 && content.ends_with(&[0; 8]));
+        if !is_whole {
+            content = &content[..content.iter().rposition(|&byte| byte != 0).unwrap_or(0)];
+            (self.has_ended, self.missing) = (true, i64::MAX);
+        }
         match (little(whole, 12, 4), little(whole, 16, 2)) {
             (CONTAINER, 0) => self.objects.extend_from_slice(content),
             (CONTAINER, 2) => {

@@ -15,11 +15,20 @@ pub(crate) struct Candump {
     stream: Stream,
     lines: Lines,
     interfaces: Vec<Vec<u8>>,
+    /// How far the stamps have failed to rise, as those of `candump -td` do, and the last of them.
+    stalls: u32,
+    last: onset::Time,
 }
 
 impl Candump {
     pub fn new(stream: Stream) -> Self {
-        Self { lines: Lines::new(stream.name()), stream, interfaces: Vec::new() }
+        Self {
+            lines: Lines::new(stream.name()),
+            stream,
+            interfaces: Vec::new(),
+            stalls: 0,
+            last: 0,
+        }
     }
 
     /// Whether `line` is one of a log, or would be if it had a time.
@@ -40,8 +49,26 @@ impl Log for Candump {
             let line = self.lines.line();
             match parse(line, &mut self.interfaces, frame) {
                 // Whether a short payload is whole cannot be told.
-                Some(()) if self.lines.is_cut() && frame.length < 8 => {
+                Some(())
+                    if self.lines.is_cut()
+                        && frame.length
+                            < if line.windows(2).any(|pair| pair == b"##") {
+                                MAX_LENGTH
+                            } else {
+                                8
+                            } =>
+                {
                     return self.lines.refuse("a whole line");
+                }
+                Some(()) if line.starts_with(b"(000.") => {
+                    let is_later = frame.time > std::mem::replace(&mut self.last, frame.time);
+                    self.stalls =
+                        if is_later { self.stalls.saturating_sub(1) } else { self.stalls + 2 };
+                    return if self.stalls < 30 {
+                        Ok(Next::Row)
+                    } else {
+                        self.lines.refuse("stamped with a time, but with a step; use candump -L")
+                    };
                 }
                 Some(()) => return Ok(Next::Row),
                 None if line.starts_with(b"DROPCOUNT") => {
@@ -49,6 +76,8 @@ impl Log for Candump {
                     return Ok(Next::Row);
                 }
                 None if line.starts_with(b"#") || line.starts_with(b"//") => {}
+                // A note, or the end of a line.
+                None if self.interfaces.is_empty() && !Self::fits(line) => {}
                 None if line.starts_with(b"(") => return self.lines.refuse("a CAN frame"),
                 None => return self.lines.refuse("a CAN frame with a time; use candump -L"),
             }

@@ -31,8 +31,9 @@ pub(crate) struct Decoder {
     /// Each tap by its first signal's origin and name, and by interface and identifier.
     named: FxHashMap<(String, String), usize>,
     seen: FxHashMap<(u16, u32), Option<usize>>,
-    /// Data, remote and error frames.
-    counts: [u64; 3],
+    /// The frames of each kind, and the values that a frame was too short for.
+    counts: [u64; 4],
+    short: u64,
     /// Why signals that would be read are not.
     faults: Vec<Error>,
 }
@@ -47,7 +48,18 @@ impl Decoder {
     fn of_vehicle(name: &str, number: usize, mapping: &Mapping) -> Self {
         let (taps, named, seen, counts, faults) = Default::default();
         let vehicle = mapping.vehicles()[number].clone();
-        Self { name: name.into(), vehicle, number, next: None, taps, named, seen, counts, faults }
+        Self {
+            name: name.into(),
+            vehicle,
+            number,
+            next: None,
+            taps,
+            named,
+            seen,
+            counts,
+            short: 0,
+            faults,
+        }
     }
 
     pub fn require_dbc(&self) -> Result<()> {
@@ -65,12 +77,10 @@ impl Decoder {
         interface: &dyn Fn() -> String,
         sink: &mut Sink,
     ) -> Result<()> {
-        match frame.kind {
-            Kind::Lost => {
-                sink.gap();
-                return Ok(());
-            }
-            kind => self.counts[kind as usize] += 1,
+        self.counts[frame.kind as usize] += 1;
+        if frame.kind == Kind::Lost {
+            sink.gap();
+            return Ok(());
         }
         let tap = match self.seen.get(&(frame.interface, frame.id)) {
             _ if frame.kind != Kind::Data => None,
@@ -80,10 +90,16 @@ impl Decoder {
         if let Some(Tap { database, message, first }) = tap.map(|tap| &self.taps[tap]) {
             let message = &database.messages[*message];
             for (signal, field) in (*first..).zip(&message.fields) {
-                if sink.mapping.is_read(signal)
-                    && let Some(value) = message.value(field, frame)
-                {
-                    sink.put(frame.time, signal, value);
+                match sink.mapping.is_read(signal).then(|| message.value(field, frame)) {
+                    Some(Some(value)) => sink.put(frame.time, signal, value),
+                    Some(None) => {
+                        self.short += u64::from(
+                            field.switch.is_none()
+                                && field.fault.is_none()
+                                && field.raw(frame).is_none(),
+                        )
+                    }
+                    None => {}
                 }
             }
         }
@@ -103,7 +119,6 @@ impl Decoder {
         interface: &str,
         mapping: &mut Mapping,
     ) -> Result<Option<usize>> {
-        self.require_dbc()?;
         let found = self.vehicle.bus(interface).and_then(|bus| {
             let in_database =
                 |database: &Arc<Database>| Some((database.clone(), database.find(frame.id)?));
@@ -140,15 +155,20 @@ impl Decoder {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        let ([data, remote, errors], name) = (self.counts, &self.name);
+        let ([data, remote, errors, lost], name) = (self.counts, &self.name);
         let skipped = (remote + errors > 0)
             .then(|| format!("{name}: skipped {errors} error frames and {remote} remote frames"));
-        let unknown = (data > 0 && self.taps.is_empty())
-            .then(|| format!("{name}: no DBC describes any of its {data} frames"));
+        let unknown = (data > 0 && self.taps.is_empty()).then(|| {
+            format!("{name}: no DBC that is given with --dbc describes any of its {data} frames")
+        });
         let faulty = self
             .faults
             .first()
             .map(|first| format!("left out {} signals; the first: {first}", self.faults.len()));
-        [skipped, unknown, faulty].into_iter().flatten().collect()
+        let lost = (lost > 0).then(|| format!("{name}: its logger dropped frames {lost} times"));
+        let short = (self.short > 0).then(|| {
+            format!("{name}: left out {} values that their frames were too short for", self.short)
+        });
+        [skipped, lost, short, unknown, faulty].into_iter().flatten().collect()
     }
 }

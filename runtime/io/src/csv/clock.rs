@@ -4,6 +4,7 @@ use jiff::fmt::strtime::BrokenDownTime;
 use jiff::{Timestamp, civil, tz::Offset};
 use onset::{MAX_TIME, SECOND, Time};
 
+use super::feed::{NAME, VALUE};
 use super::number::is_number;
 use super::{Column, Sheet, key};
 use crate::error::quoted;
@@ -84,7 +85,9 @@ impl Clock {
             .filter_map(|cell| parse_time(cell.as_bytes(), unit, format.as_deref()).ok())
             .collect();
         let repeats = times.windows(2).filter(|pair| pair[0] == pair[1]).count();
-        if times.len() >= 20
+        let is_long = sheet.find(&NAME).and(sheet.find(&VALUE)).is_some();
+        if !is_long
+            && times.len() >= 20
             && 2 * repeats > times.len()
             && times.iter().all(|time| time % SECOND == 0)
         {
@@ -115,7 +118,9 @@ pub(crate) fn evident_unit(values: &[f64]) -> Option<TimeUnit> {
     let date = [TimeUnit::S, TimeUnit::Ms, TimeUnit::Us, TimeUnit::Ns]
         .into_iter()
         .find(|&unit| is_date(unit));
-    date.or_else(|| believable(TimeUnit::S, SECOND).then_some(TimeUnit::S))
+    // Rows that all share a whole number tell nothing.
+    let is_telling = step.is_some() || values.len() < 2 || values[0].fract() != 0.0;
+    date.or_else(|| (is_telling && believable(TimeUnit::S, SECOND)).then_some(TimeUnit::S))
 }
 
 /// Reads a number in `unit`, an ISO 8601 date, a time of day, or a date in `format`. A date with no

@@ -35,11 +35,6 @@ impl Column {
 /// The form in which names are compared: `Yaw Rate`, `yaw-rate` and `yaw_rate` are one name.
 pub fn key(name: &str) -> String {
     let words = name.split(|c: char| c.is_whitespace() || c == '_' || c == '-');
-    words
-        .filter(|word| !word.is_empty())
-        .collect::<Vec<_>>()
-        .join("_")
-        .nfc()
-        .collect::<String>()
-        .to_lowercase()
+    let joined = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
+    if joined.is_ascii() { joined } else { joined.nfc().collect() }.to_lowercase()
 }

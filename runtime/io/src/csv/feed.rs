@@ -2,16 +2,18 @@
 
 use std::os::fd::BorrowedFd;
 
+use onset::Time;
 use rustc_hash::FxHashMap;
 
-use super::{Column, Next, Table, key};
+use super::number::is_number;
+use super::{Column, Next, Sheet, Table, key};
 use crate::error::Reach;
 use crate::feed::{Feed, Sink};
 use crate::mapping::Mapping;
 use crate::{Error, Result, Signal};
 
 /// What the columns of a long table are called.
-const NAME: [&str; 12] = [
+pub(super) const NAME: [&str; 12] = [
     "name",
     "signal",
     "signal_name",
@@ -25,7 +27,7 @@ const NAME: [&str; 12] = [
     "tag",
     "pid",
 ];
-const VALUE: [&str; 3] = ["value", "val", "physical_value"];
+pub(super) const VALUE: [&str; 3] = ["value", "val", "physical_value"];
 const UNIT: [&str; 2] = ["unit", "units"];
 
 enum Shape {
@@ -38,7 +40,9 @@ enum Shape {
 }
 
 struct Long {
-    name: usize,
+    /// The columns whose cells, joined, are the name, and this row's.
+    names: Vec<usize>,
+    name: Vec<u8>,
     value: usize,
     unit: Option<usize>,
     /// The signal of each name as it is written, and of each as it is compared, with its unit's cell.
@@ -55,16 +59,25 @@ pub(crate) struct TableFeed {
 impl TableFeed {
     pub fn new(mut table: Table, mapping: &mut Mapping) -> Result<Self> {
         let sheet = table.sheet();
-        let name = sheet.find(&NAME).filter(|&at| !sheet.is_numeric(at));
-        let value = sheet.find(&VALUE);
-        let (unit, columns) = (sheet.find(&UNIT), table.signals().collect::<Vec<_>>());
-        // A table is wide if any of its columns is asked for.
-        let is_asked_for = columns.iter().any(|(_, column)| mapping.asks_for(&column.name));
-        if let Some((name, value)) = name.zip(value).filter(|_| !is_asked_for) {
+        let is_name = |at: &usize| {
+            NAME.iter().any(|name| sheet.columns()[*at].is(name)) && !sheet.is_numeric(*at)
+        };
+        let names: Vec<_> = (0..sheet.columns().len()).filter(is_name).collect();
+        let (value, unit, label) =
+            (sheet.find(&VALUE), sheet.find(&UNIT), sheet.find(&["label", "labels"]));
+        let columns: Vec<_> = table.signals().collect();
+        // A table is wide if any of its columns is asked for, or if all are and it has other numbers.
+        let is_wide = columns.iter().any(|(at, column)| {
+            let sheet = table.prefix_and_sheet().1;
+            let has_numbers =
+                ![value, unit, label].contains(&Some(*at)) && sheet.sample(*at).any(is_number);
+            mapping.asks_for(&column.name) || (mapping.takes_all() && has_numbers)
+        });
+        if let Some((&last, value)) = names.last().zip(value).filter(|_| !is_wide) {
             mapping.expect_anything();
-            table.require(name.max(value));
-            let (written, keyed) = Default::default();
-            let long = Long { name, value, unit, written, keyed, restarts: 0 };
+            table.require(last.max(value));
+            let (name, written, keyed) = Default::default();
+            let long = Long { names, value, unit, name, written, keyed, restarts: 0 };
             return Ok(Self { table, shape: Shape::Long(long) });
         }
         let mut all = Vec::new();
@@ -92,30 +105,46 @@ impl TableFeed {
                 other => return Ok(other),
             }
             let (time, before) = (table.time(), sink.values.len());
-            let put = |table: &mut Table, sink: &mut Sink, (column, signal)| {
-                let value =
-                    table.sheet().number(column).inspect_err(|_| sink.values.truncate(before))?;
-                value.into_iter().for_each(|value| sink.put(time, signal, value));
-                Result::Ok(())
-            };
             match shape {
-                Shape::Wide { read, .. } => {
-                    read.iter().try_for_each(|&cell| put(table, sink, cell))?
-                }
-                Shape::Long(long) => match long.signal(table, sink.mapping)? {
-                    signal if sink.mapping.is_read(signal) => {
+                Shape::Wide { read, .. } => put_cells(table.sheet(), read, time, sink)
+                    .inspect_err(|_| sink.values.truncate(before))?,
+                Shape::Long(long) => {
+                    let signal = long.signal(table, sink.mapping)?;
+                    match sink
+                        .mapping
+                        .is_read(signal)
+                        .then(|| put_cells(table.sheet(), &[(long.value, signal)], time, sink))
+                    {
                         // A long table may also have signals whose values are words.
-                        put(table, sink, (long.value, signal)).or_else(|error| {
-                            if sink.mapping.is_asked_for(signal) { Err(error) } else { Ok(()) }
-                        })?
+                        Some(Err(error))
+                            if !sink.mapping.takes_all()
+                                || table
+                                    .sheet()
+                                    .cell(long.value)
+                                    .iter()
+                                    .all(|byte| !byte.is_ascii_alphabetic()) =>
+                        {
+                            return Err(error);
+                        }
+                        _ => {}
                     }
-                    _ => {}
-                },
+                }
             }
             sink.end_record(time);
         }
         Ok(Next::Row)
     }
+}
+
+/// Puts the numbers of these columns, as these signals.
+#[inline(always)]
+fn put_cells(sheet: &mut Sheet, cells: &[(usize, u32)], time: Time, sink: &mut Sink) -> Result<()> {
+    for &(column, signal) in cells {
+        if let Some(value) = sheet.number(column)? {
+            sink.put(time, signal, value);
+        }
+    }
+    Ok(())
 }
 
 impl Long {
@@ -124,11 +153,15 @@ impl Long {
             std::mem::replace(&mut self.restarts, table.restarts()) < table.restarts();
         let (prefix, sheet) = table.prefix_and_sheet();
         let unit = self.unit.map_or(&[][..], |at| sheet.cell(at));
-        match self.written.get(sheet.cell(self.name)) {
+        self.name.clear();
+        for (position, &at) in self.names.iter().enumerate() {
+            self.name.extend((position > 0).then_some(b'_').iter().chain(sheet.cell(at)));
+        }
+        match self.written.get(&self.name) {
             Some((signal, known)) if **known == *unit || unit.is_empty() => return Ok(*signal),
             Some((signal, _)) if !mapping.is_read(*signal) => return Ok(*signal),
             Some(_) => {
-                return Err(sheet.error_in(self.name, "its unit differs from the rows before"));
+                return Err(sheet.error_in(self.names[0], "its unit differs from the rows before"));
             }
             None if has_restarted => {
                 let cause = "time starts again with another name; sort the rows by time";
@@ -136,7 +169,9 @@ impl Long {
             }
             None => {}
         }
-        let column = Column::parse(sheet.text(self.name)?);
+        let column = Column::parse(
+            &self.names.iter().map(|&at| sheet.text(at)).collect::<Result<Vec<_>>>()?.join("_"),
+        );
         let stated = self.unit.map(|at| sheet.text(at)).transpose()?;
         let stated = stated.filter(|unit| !["", "-"].contains(unit)).map(Into::into);
         let of_all = || sheet.columns()[self.value].unit.clone();
@@ -150,7 +185,7 @@ impl Long {
             None => mapping.register(Signal::of_column(column, sheet.name()))?,
         };
         self.keyed.insert(compared, signal);
-        self.written.insert(sheet.cell(self.name).into(), (signal, unit.into()));
+        self.written.insert(self.name.clone(), (signal, unit.into()));
         Ok(signal)
     }
 }
@@ -170,10 +205,13 @@ impl Feed for TableFeed {
     }
 
     fn warnings(&self) -> Vec<String> {
-        self.table
-            .warning()
-            .filter(|_| matches!(self.shape, Shape::Wide { .. }))
-            .into_iter()
-            .collect()
+        let repeats = self.table.warning().filter(|_| matches!(self.shape, Shape::Wide { .. }));
+        let open = self.table.ends_open().then(|| {
+            format!(
+                "{}: its last row has no line end, so its last number may be cut off",
+                self.table.name()
+            )
+        });
+        repeats.into_iter().chain(open).collect()
     }
 }

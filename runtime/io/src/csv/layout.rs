@@ -1,6 +1,7 @@
 //! Finds a sheet's delimiter and header from its first rows.
 
 use super::Column;
+use super::feed::VALUE;
 use super::number::is_number;
 use super::rows::{Next, Rows};
 use crate::TimeUnit;
@@ -34,8 +35,10 @@ impl Layout {
     /// The layout of a sheet that begins with `start`, which ends at a row's end.
     pub fn find(start: &[u8], header: Header) -> Option<Self> {
         let with_header = DELIMITERS.into_iter().find_map(|delimiters| {
-            let layouts =
-                delimiters.iter().filter_map(|&delimiter| Self::headed(start, delimiter, header));
+            let layouts = delimiters
+                .iter()
+                .filter(|&&delimiter| delimiter == b',' || start.contains(&delimiter))
+                .filter_map(|&delimiter| Self::headed(start, delimiter, header));
             layouts.max_by_key(|layout| width(&layout.header))
         });
         let mut all = DELIMITERS.concat().into_iter();
@@ -43,11 +46,20 @@ impl Layout {
             .or_else(|| all.find_map(|delimiter| Self::bare(start, delimiter, header.otherwise?)))
     }
 
+    /// Whether a pipe has given enough to judge its time's unit by: two rows, or of a long table two times.
+    pub fn has_begun(&self) -> bool {
+        let is_long = self.columns.iter().any(|column| VALUE.iter().any(|name| column.is(name)));
+        let differs = |row: &Vec<String>| row.first() != self.sample[0].first();
+        self.sample.len() >= 2 && (!is_long || self.sample.iter().any(differs))
+    }
+
     fn headed(start: &[u8], delimiter: u8, header: Header) -> Option<Self> {
         let mut rows = split(start, delimiter);
         let columns =
             |row: &[String]| row.iter().map(|cell| Column::parse(cell)).collect::<Vec<_>>();
-        let fitting = (0..rows.len()).rev().filter(|&row| (header.fits)(&columns(&rows[row])));
+        let fitting = (0..rows.len()).rev().filter(|&row| {
+            (row == 0 || !is_data(&rows[row])) && (header.fits)(&columns(&rows[row]))
+        });
         let at = fitting.max_by_key(|&row| width(&rows[row]))?;
         let mut sample = rows.split_off(at + 1);
         let (mut columns, header, mut skip) = (columns(&rows[at]), rows.pop()?, at + 1);
@@ -92,6 +104,11 @@ pub(super) fn is_comment<'a>(mut cells: impl Iterator<Item = &'a [u8]>) -> bool 
         Some([b'#', ..]) => cells.all(<[u8]>::is_empty),
         _ => false,
     }
+}
+
+/// Whether most of a row's cells are numbers, which spares comparing their names.
+fn is_data(row: &[String]) -> bool {
+    2 * row.iter().filter(|cell| is_number(cell)).count() > row.len()
 }
 
 fn width(row: &[String]) -> usize {

@@ -10,6 +10,7 @@ mod layout;
 mod number;
 mod rows;
 mod sheet;
+mod short;
 mod table;
 mod writer;
 

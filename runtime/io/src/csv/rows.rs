@@ -2,6 +2,8 @@
 
 use csv_core::ReadRecordResult;
 
+use crate::bytes::mask;
+
 /// The longest row.
 pub(super) const MAX_ROW_BYTES: usize = 1 << 20;
 /// The most cells in a row.
@@ -100,9 +102,12 @@ impl Rows {
         }
         let (row, ends, mut cells) = (&input[..length], &mut self.ends[..MAX_CELLS], 0);
         self.bytes[..length].copy_from_slice(row);
-        for (at, &byte) in row.iter().enumerate() {
-            ends[cells % MAX_CELLS] = at;
-            cells += usize::from(byte == self.delimiter);
+        for (start, part) in (0..length).step_by(64).zip(self.bytes.as_chunks().0) {
+            let mut found = positions(part, self.delimiter) & mask((length - start).min(64) as u32);
+            while found != 0 {
+                ends[cells % MAX_CELLS] = start + found.trailing_zeros() as usize;
+                (cells, found) = (cells + 1, found & (found - 1));
+            }
         }
         ends[cells] = length;
         (self.cells, self.between, self.line) = (cells + 1, 1, self.parser.line());
@@ -157,6 +162,14 @@ impl Rows {
         self.bytes[start..self.ends[index]].trim_ascii()
     }
 
+    /// A cell's number, if it is a [short](super::short) one with no padding.
+    #[inline(always)]
+    pub fn short_number(&self, index: usize) -> Option<f64> {
+        let ends = &self.ends[..self.cells];
+        let start = ends.get(index.wrapping_sub(1)).map_or(0, |end| end + self.between);
+        super::short::parse(self.bytes.get(start..)?.first_chunk()?, ends.get(index)? - start)
+    }
+
     pub fn cells(&self) -> impl Iterator<Item = &[u8]> {
         (0..self.cells).map(|index| self.cell(index))
     }
@@ -165,4 +178,13 @@ impl Rows {
     pub fn is_blank(&self) -> bool {
         self.cells().all(<[u8]>::is_empty)
     }
+}
+
+/// A bit for each of `bytes` that is `wanted`. The compiler makes vector compares of it.
+#[inline(always)]
+fn positions(bytes: &[u8; 64], wanted: u8) -> u64 {
+    let equal = bytes.map(|byte| u8::from(byte == wanted));
+    let packed =
+        |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+    equal.as_chunks().0.iter().rfold(0, |bits, eight| bits << 8 | packed(eight))
 }

@@ -10,8 +10,6 @@ use super::rows::{MAX_ROW_BYTES, Next, Rows};
 use crate::{Error, Result, Stream};
 
 const BUFFER: usize = 1 << 16;
-/// Rows that a pipe must give before its layout and time unit are judged.
-const FIRST_ROWS: usize = 2;
 
 /// Yields the rows of a delimited file. Blank rows, `#` comments and repeats of the header are
 /// skipped.
@@ -37,12 +35,9 @@ impl Sheet {
             let whole = if read == 0 { filled } else { last_newline.unwrap_or(0) };
             let lines = buffer[..whole].iter().filter(|&&byte| byte == b'\n').count();
             let no_more = read == 0 || filled >= 4 * MAX_ROW_BYTES || lines > 1000;
-            match Layout::find(&buffer[..whole], header) {
-                Some(layout)
-                    if no_more
-                        || (stream.is_pipe() && layout.sample.len() >= FIRST_ROWS)
-                        || lines > 200 =>
-                {
+            let is_due = no_more || stream.is_pipe() || lines > 200;
+            match is_due.then(|| Layout::find(&buffer[..whole], header)).flatten() {
+                Some(layout) if no_more || lines > 200 || layout.has_begun() => {
                     break (layout, read == 0);
                 }
                 None if no_more => {
@@ -52,6 +47,7 @@ impl Sheet {
                 _ => {}
             }
         };
+        let filled = without_zeros(&mut buffer[..filled]);
         let decimal = Decimal::of(layout.sample.iter().flatten(), layout.delimiter);
         let rows = Rows::new(layout.delimiter);
         Ok(Self {
@@ -89,11 +85,11 @@ impl Sheet {
     /// Moves to the next row. It never waits for a pipe.
     pub fn advance(&mut self) -> Result<Next> {
         loop {
-            if self.unread.is_empty() && !self.ended {
+            while self.unread.is_empty() && !self.ended {
                 let Some(read) = self.stream.read(&mut self.buffer)? else {
                     return Ok(Next::Pending);
                 };
-                (self.unread, self.ended) = (0..read, read == 0);
+                (self.unread, self.ended) = (0..without_zeros(&mut self.buffer[..read]), read == 0);
             }
             let mut input = &self.buffer[self.unread.clone()];
             self.is_at_end = input.is_empty();
@@ -121,7 +117,8 @@ impl Sheet {
     fn is_filler(&self) -> bool {
         is_comment(self.rows.cells())
             || self.rows.is_blank()
-            || self.rows.cells().eq(self.layout.header.iter().map(String::as_bytes))
+            || self.rows.short_number(0).is_none()
+                && self.rows.cells().eq(self.layout.header.iter().map(String::as_bytes))
     }
 
     fn check_width(&self) -> Result<()> {
@@ -158,8 +155,15 @@ impl Sheet {
     }
 
     /// A cell of this row as a number, or `None` if it is empty or marked as missing.
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self, column: usize) -> Result<Option<f64>> {
+        match self.rows.short_number(column) {
+            Some(value) if self.decimal != Decimal::Comma => Ok(Some(value)),
+            _ => self.any_number(column),
+        }
+    }
+
+    fn any_number(&mut self, column: usize) -> Result<Option<f64>> {
         self.decimal.number(self.rows.cell(column)).map_err(|cause| self.error_in(column, cause))
     }
 
@@ -200,6 +204,17 @@ impl Sheet {
     pub fn error_in(&self, column: usize, cause: impl Display) -> Error {
         self.error(format!("column {:?}: {cause}", self.columns()[column].name))
     }
+}
+
+/// Drops the zeros that a power cut leaves, and returns the length of what is left.
+fn without_zeros(bytes: &mut [u8]) -> usize {
+    let Some(first) = memchr::memchr(0, bytes) else { return bytes.len() };
+    let mut kept = first;
+    for at in first..bytes.len() {
+        bytes[kept] = bytes[at];
+        kept += usize::from(bytes[at] != 0);
+    }
+    kept
 }
 
 /// Why a file that begins with `start` has no layout.

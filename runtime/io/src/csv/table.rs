@@ -9,6 +9,9 @@ use crate::{Error, FileRule, Result, Stream, TimeUnit};
 
 /// Steps back in time, beyond those forward, at which a file counts as unsorted.
 const UNSORTED: i64 = 16;
+/// The rows over which the rate is checked, and the fewest nanoseconds that each may take.
+const RATE_ROWS: u64 = 4096;
+const SHORTEST_ROW: u64 = 100;
 const HOUR: Time = 3600 * SECOND;
 
 /// One file of a recording.
@@ -23,6 +26,9 @@ pub struct Table {
     time: Time,
     rows: u64,
     backwardness: i64,
+    /// The time at which the rate was last checked.
+    paced_since: Time,
+    ends_open: bool,
     repeats: u64,
     restarts: u64,
     /// The length of the days that have passed, for times of day.
@@ -58,6 +64,8 @@ impl Table {
             time: 0,
             rows: 0,
             backwardness: 0,
+            paced_since: 0,
+            ends_open: false,
             repeats: 0,
             restarts: 0,
             days: 0,
@@ -126,6 +134,11 @@ impl Table {
         self.sheet.is_at_end() && self.rows > 1
     }
 
+    /// Whether the last row has no line end after a cell that is read.
+    pub(super) fn ends_open(&self) -> bool {
+        self.ends_open
+    }
+
     /// Says so if many rows have had the time of the row before.
     pub fn warning(&self) -> Option<String> {
         let (name, Self { repeats, rows, .. }) = (self.name(), self);
@@ -180,7 +193,17 @@ impl Table {
                 ));
             }
         }
-        (self.time, self.rows) = (time, self.rows + 1);
+        if self.rows.is_multiple_of(RATE_ROWS) {
+            let length = time.abs_diff(std::mem::replace(&mut self.paced_since, time));
+            if self.rows > 0 && (1..RATE_ROWS * SHORTEST_ROW).contains(&length) {
+                return Err(Error::new(
+                    self.sheet.place(),
+                    "over ten million rows a second; check the time's unit",
+                ));
+            }
+        }
+        (self.time, self.rows, self.ends_open) =
+            (time, self.rows + 1, self.sheet.is_at_end() && self.sheet.width() <= self.needed);
         Ok(Next::Row)
     }
 }

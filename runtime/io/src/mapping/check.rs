@@ -43,15 +43,13 @@ impl Mapping {
         Ok(absent.iter().map(|&at| self.targets[at].described()).collect())
     }
 
-    /// Once all is read, refuses a required channel that never came. Returns the optional ones.
+    /// Once all is read, refuses a required channel that never came. Returns the others that did not.
     pub fn check_at_end(&self) -> Result<Vec<String>> {
-        let is_absent = |at: &usize| {
-            let target = &self.targets[*at];
-            let was_met = self.signals.iter().any(|(_, routes)| routes.contains(&(*at as u32)));
-            !was_met && target.rule.initial.is_none()
-        };
-        let absent: Vec<_> = (0..self.targets.len()).filter(is_absent).collect();
-        self.refuse_missing(&absent)?;
+        let was_met =
+            |at: usize| self.signals.iter().any(|(_, routes)| routes.contains(&(at as u32)));
+        let absent: Vec<_> = (0..self.targets.len()).filter(|&at| !was_met(at)).collect();
+        let has_no_value = |at: &usize| self.targets[*at].rule.initial.is_none();
+        self.refuse_missing(&absent.iter().copied().filter(has_no_value).collect::<Vec<_>>())?;
         Ok(absent.iter().map(|&at| self.targets[at].described()).collect())
     }
 

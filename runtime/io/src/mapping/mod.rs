@@ -12,6 +12,8 @@ use std::sync::Arc;
 use onset::Channel;
 
 use crate::csv::key;
+use crate::error::Reach;
+use crate::units::Conversion;
 use crate::{Error, Naming, Result, Signal, Value, Vehicle, can};
 use target::Target;
 use triple::Triple;
@@ -70,6 +72,8 @@ pub(crate) struct Mapping {
     triples: Vec<Triple>,
     /// Each signal that was met, with the targets that it feeds.
     signals: Vec<(Signal, Vec<u32>)>,
+    /// For each signal that is bound to one target and only scaled: that target, and how.
+    shortcuts: Vec<Option<(u32, Conversion)>>,
     /// What the DBCs say may come, and why some of it cannot be decoded.
     promises: Vec<(Signal, Option<Error>)>,
     /// Whether signals may come that nothing has promised.
@@ -88,7 +92,8 @@ impl Mapping {
             Wishes::AllBut(names) => {
                 let left_out: Vec<_> = names.iter().map(|name| key(name)).collect();
                 let kept = profile.channel.keys().filter(|name| !left_out.contains(&key(name)));
-                let wishes = kept.chain(profile.axes()).map(|name| Wish::named(name)).collect();
+                let axes = profile.axes().map(|name| Wish { optional: false, ..Wish::named(name) });
+                let wishes = axes.chain(kept.map(|name| Wish::named(name))).collect();
                 (wishes, left_out, profile.channel.is_empty())
             }
         };
@@ -99,6 +104,7 @@ impl Mapping {
             targets: Vec::new(),
             triples: Vec::new(),
             signals: Vec::new(),
+            shortcuts: Vec::new(),
             promises: Vec::new(),
             is_open_ended: false,
             takes_all,
@@ -131,6 +137,7 @@ impl Mapping {
                     .map(|(at, _)| at),
             );
         }
+        extended.shortcuts.clear();
         extended.check_from(first)?;
         *self = extended;
         Ok(positions)
@@ -237,43 +244,68 @@ impl Mapping {
         !self.signals[signal as usize].1.is_empty()
     }
 
-    /// Whether a registered signal is read by name, and not just because all are.
-    pub fn is_asked_for(&self, signal: u32) -> bool {
-        self.is_read(signal) && !self.takes_all
+    /// Whether every signal is read, and not just those that are named.
+    pub fn takes_all(&self) -> bool {
+        self.takes_all
+    }
+
+    /// The profile's channels and axes that nothing asks for, as a misspelt one is.
+    pub fn unused(&self) -> Vec<&String> {
+        let profile = &self.vehicles[0].profile;
+        let is_asked_for =
+            |name: &&String| self.targets.iter().any(|target| key(&target.wish.name) == key(name));
+        profile.channel.keys().chain(profile.axes()).filter(|name| !is_asked_for(name)).collect()
     }
 
     /// Appends the channels' values for those of signals, which are in order of time.
-    pub fn apply(&mut self, values: &[Value], out: &mut Vec<Value>) -> Result<()> {
-        for &Value { time, signal, value, .. } in values {
-            if self.started < self.targets.len() && signal != Value::GAP {
-                let initials = (0..)
-                    .zip(&self.targets)
-                    .skip(std::mem::replace(&mut self.started, self.targets.len()));
-                out.extend(
-                    initials.filter_map(|(at, target)| {
-                        Some(Value::new(time, at, target.rule.initial?))
-                    }),
-                );
+    pub fn apply(&mut self, mut values: &[Value], out: &mut Vec<Value>) -> Result<()> {
+        while let Some((&value, rest)) = values.split_first() {
+            self.route(value, out)?;
+            let shortcuts =
+                if self.started == self.targets.len() { &self.shortcuts[..] } else { &[] };
+            let before = out.len();
+            out.extend(rest.iter().map_while(|value| {
+                let (at, conversion) = shortcuts.get(value.signal as usize)?.as_ref()?;
+                Some(Value::new(value.time, *at, conversion.apply(value.value)))
+            }));
+            values = &rest[out.len() - before..];
+        }
+        Ok(())
+    }
+
+    fn route(
+        &mut self,
+        Value { time, signal, value, .. }: Value,
+        out: &mut Vec<Value>,
+    ) -> Result<()> {
+        if signal == Value::RESTART {
+            self.started = 0;
+        }
+        if self.started < self.targets.len() && signal != Value::GAP {
+            let new = (0..)
+                .zip(&self.targets)
+                .skip(std::mem::replace(&mut self.started, self.targets.len()));
+            out.extend(
+                new.filter_map(|(at, target)| Some(Value::new(time, at, target.rule.initial?))),
+            );
+        }
+        let Some(routes) = self.signals.get(signal as usize).map(|(_, routes)| routes.len()) else {
+            out.push(Value::mark(time, signal));
+            return Ok(());
+        };
+        for route in 0..routes {
+            let at = self.signals[signal as usize].1[route];
+            if self.targets[at as usize].bound != Some(signal) {
+                self.bind(at as usize, signal).map_err(|error| error.reaching(Reach::Channels))?;
             }
-            let Some((_, routes)) = self.signals.get(signal as usize) else {
-                if signal == Value::RESTART {
-                    self.started = 0;
-                }
-                out.push(Value::mark(time, signal));
-                continue;
-            };
-            for route in 0..routes.len() {
-                let at = self.signals[signal as usize].1[route];
-                if self.targets[at as usize].bound != Some(signal) {
-                    self.bind(at as usize, signal)?;
-                }
-                let target = &self.targets[at as usize];
-                match (target.axis, target.convert(value)) {
-                    (Some((triple, axis)), value) => {
-                        self.triples[triple].take(time, axis, value, out)
-                    }
-                    (None, value) => out.push(Value::new(time, at, value)),
-                }
+            let target = &self.targets[at as usize];
+            match (target.axis, target.convert(value)) {
+                (Some((triple, axis)), value) => self.triples[triple].take(time, axis, value, out),
+                (None, value) => out.push(Value::new(time, at, value)),
+            }
+            if routes == 1 && target.axis.is_none() && target.rule.map.is_empty() {
+                self.shortcuts.resize(self.signals.len(), None);
+                self.shortcuts[signal as usize] = Some((at, target.conversion));
             }
         }
         Ok(())
@@ -289,6 +321,14 @@ impl Mapping {
                 return Err(self.ambiguous(at, before, signal));
             }
             self.targets[at].retired.push(bound);
+            self.shortcuts.clear();
+        }
+        if let Some((triple, _)) = self.targets[at].axis {
+            // Axes are mixed, so they take the unit of the one that came first.
+            let first = self.targets.iter().find(|other| {
+                other.bound.is_some() && other.axis.is_some_and(|axis| axis.0 == triple)
+            });
+            self.targets[at].output.unit = first.unwrap_or(&self.targets[at]).output.unit.clone();
         }
         self.targets[at].bound = Some(number);
         self.targets[at].adapt_to(signal)

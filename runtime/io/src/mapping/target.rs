@@ -23,7 +23,7 @@ pub(super) struct Target {
     /// Which turned triple it is in, and which axis of that it is.
     pub axis: Option<(usize, usize)>,
     map: Vec<(f64, f64)>,
-    conversion: Conversion,
+    pub conversion: Conversion,
 }
 
 impl Target {
@@ -114,6 +114,6 @@ impl Target {
             let otherwise = || self.rule.map.get(OTHERWISE).filter(|_| !value.is_nan()).copied();
             value = found.map(|pair| pair.1).or_else(otherwise).unwrap_or(f64::NAN);
         }
-        value * self.conversion.factor + self.conversion.offset
+        self.conversion.apply(value)
     }
 }

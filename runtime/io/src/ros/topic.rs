@@ -44,6 +44,8 @@ pub(super) struct Topic {
     number: u16,
     kind: Type,
     is_can: bool,
+    /// Whether any of its fields has been read. Until then, a bad message is nobody's loss.
+    is_read: bool,
     places: Place<Role>,
 }
 
@@ -57,6 +59,7 @@ impl Topic {
             number,
             kind,
             is_can,
+            is_read: is_can,
             places: Place::default(),
         }
     }
@@ -69,12 +72,12 @@ impl Topic {
         decoder: &mut Decoder,
         sink: &mut Sink,
     ) -> Result<()> {
-        let Self { name, origin, number, kind, is_can, places } = self;
+        let Self { name, origin, number, kind, is_can, is_read, places } = self;
         let (mut frame, mut stamp, mut failure, before) =
             (Frame::new(), 0 as Time, None, sink.values.len());
         let mut each = |path: &Path, kept: &mut Option<Role>, value: f64| {
             let role = *kept.get_or_insert_with(|| {
-                let role = role(&path.to_string(), name, origin, *is_can, sink.mapping);
+                let role = role(&path.to_string(), kind, name, origin, *is_can, sink.mapping);
                 role.map_err(|error| failure = Some(error)).unwrap_or(Role::Nothing)
             });
             match role {
@@ -91,7 +94,10 @@ impl Topic {
         };
         let walked = Cursor::new(message)
             .and_then(|mut cursor| cursor.walk(kind, &Path::Root, Some(places), &mut each));
-        if walked.is_none() || failure.is_some() {
+        *is_read |= sink.values.len() > before;
+        if walked.is_none() && !*is_read && failure.is_none() {
+            return Ok(());
+        } else if walked.is_none() || failure.is_some() {
             sink.values.truncate(before);
             return Err(failure.unwrap_or_else(|| {
                 Error::new(origin, format!("a message of {name} does not fit its definition"))
@@ -110,12 +116,16 @@ impl Topic {
 
 fn role(
     path: &str,
+    kind: &Type,
     topic: &str,
     origin: &str,
     is_can: bool,
     mapping: &mut Mapping,
 ) -> Result<Role> {
     let byte = path.strip_prefix(".data[").and_then(|rest| rest.strip_suffix(']')?.parse().ok());
+    // A message that is itself a twist has no field of that name.
+    let own = if let Type::Message(name, _) = kind { name.rsplit('/').next() } else { None };
+    let within = format!(".{}{path}", own.unwrap_or_default().to_lowercase());
     Ok(match path {
         ".header.stamp.sec" => Role::Seconds,
         ".header.stamp.nanosec" => Role::Nanoseconds,
@@ -130,7 +140,7 @@ fn role(
                 name: format!("{topic}{path}"),
                 unit: UNITS
                     .iter()
-                    .find(|(field, _)| path.contains(field))
+                    .find(|(field, _)| within.contains(field))
                     .map(|(_, unit)| (*unit).into()),
                 naming: Naming::Field,
                 is_minor: path.contains("covariance") || path.contains("stamp."),

@@ -23,10 +23,27 @@ fn keyword(line: &str) -> Option<&str> {
     (is_keyword && line.len() > word.len()).then_some(word)
 }
 
+/// A line, cut after each semicolon that is outside its quotes.
+fn parts(line: &str) -> impl Iterator<Item = &str> {
+    let (mut is_quoted, is_comment) = (false, line.trim_start().starts_with("//"));
+    let ends = line.split_inclusive(move |letter| {
+        is_quoted ^= letter == '"';
+        letter == ';' && !is_quoted && !is_comment
+    });
+    ends.map(str::trim)
+}
+
 pub(super) fn split(text: &str) -> Vec<Statement<'_>> {
     let (mut statements, mut is_in_text) = (Vec::<Statement>::new(), false);
     let lines = text.split("\r\n").flat_map(|part| part.split(['\n', '\r']));
-    for (line, content) in (1..).zip(lines.map(str::trim)) {
+    for (line, content) in
+        (1..).zip(lines).flat_map(|(line, content)| parts(content).map(move |part| (line, part)))
+    {
+        // The signals of a message that is damaged or commented out must not join the one before.
+        let is_spoilt = content.trim_start_matches(['/', ' ']).starts_with("BO_")
+            && keyword(content).is_none()
+            && content.contains(':');
+        let content = if is_spoilt { "BO_ ? ?" } else { content };
         // A comment may quote a message, but one that is never closed ends at the next comment or attribute.
         let keyword = keyword(content).filter(|word| !is_in_text || !["BO_", "SG_"].contains(word));
         match (keyword, statements.last_mut()) {

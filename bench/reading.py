@@ -1,0 +1,137 @@
+"""Times reading and decoding beside python-can with cantools and beside Polars, and its memory.
+
+Times are CPU seconds, the least of several turns. Onset's are of the whole process, which also
+loads the DBC and sums each signal up. The peers' leave out their imports and the DBC.
+"""
+
+import os
+import subprocess
+import time
+import tomllib
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import can
+import cantools
+import numpy as np
+from programs import PROGRAMS, ROOT, WORK, call, data_folder, table
+
+TURNS = 3
+# Each real log, with its DBC and its profile.
+CARS = {
+    "sports_car/can_sample.log": ("sample_can_spec.dbc", "sports-car.toml"),
+    "rav4/rav4_bus0.log": ("toyota_new_mc_pt_fixed.dbc", "toyota-rav4.toml"),
+}
+
+
+def onset(*arguments: object) -> tuple[float, float]:
+    """The CPU seconds and the peak megabytes of a command."""
+    command = ["time", "-f", "%M", str(PROGRAMS / "onset"), *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        assert process.stderr
+        printed = process.stderr.read().decode()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        raise SystemExit(printed)
+    return usage.ru_utime + usage.ru_stime, int(printed.split()[-1]) * 1024 / 1e6
+
+
+def beside(name: str, path: Path, peer: Callable[[], object], *options: object) -> list[str]:
+    ours, theirs = [], []
+    for _ in range(TURNS):
+        ours.append(onset("signals", path, *options)[0])
+        start = time.process_time()
+        peer()
+        theirs.append(time.process_time() - start)
+    figures = [
+        f"{1e3 * min(ours):.0f}",
+        f"{1e3 * min(theirs):.0f}",
+        f"{min(theirs) / min(ours):.1f}×",
+    ]
+    return [name, f"{path.stat().st_size / 1e6:.1f}", *figures]
+
+
+def decode(log: Path, messages: dict[int, cantools.database.Message]) -> None:
+    for frame in can.LogReader(log):
+        if message := messages.get(frame.arbitration_id):
+            message.decode(bytes(frame.data), decode_choices=False, allow_truncated=True)
+
+
+def repeated(log: Path, megabytes: float) -> Path:
+    """The log again and again, with its clock running on."""
+    path, text = WORK / f"{log.stem}-{megabytes}.log", log.read_text()
+    lines = [(int(line[1:11]), line[11:]) for line in text.splitlines(keepends=True)]
+    length = lines[-1][0] - lines[0][0] + 1
+    with path.open("w") as out:
+        for turn in range(round(megabytes * 1e6 / len(text))):
+            out.writelines(f"({second + turn * length}{rest}" for second, rest in lines)
+    return path
+
+
+def logs() -> Iterator[list[str]]:
+    for name, (dbc_name, profile_name) in CARS.items():
+        log = data_folder() / "logs" / name
+        dbc, profile = log.with_name(dbc_name), ROOT / "firmware-config/vehicles" / profile_name
+        database = cantools.database.load_file(dbc, strict=False)
+        assert isinstance(database, cantools.database.Database)
+        channels = tomllib.loads(profile.read_text())["channel"].values()
+        used = {channel["signal"].split(".")[1] for channel in channels}
+        every = {message.frame_id: message for message in database.messages}
+        some = {id: message for id, message in every.items() if message.name in used}
+        long = repeated(log, 20)
+        paths = [log, long]
+        for ending in [".asc", ".blf"]:
+            paths.append(long.with_suffix(ending))
+            with can.Logger(paths[-1]) as logger:
+                for frame in can.LogReader(long):
+                    logger(frame)
+        for path in paths:
+            yield beside(f"{path.name}, all", path, partial(decode, path, every), "--dbc", dbc)
+            options = ["--dbc", dbc, "--profile", profile]
+            yield beside(f"{path.name}, profile", path, partial(decode, path, some), *options)
+
+
+def tables() -> Iterator[list[str]]:
+    os.environ["POLARS_MAX_THREADS"] = "1"
+    import polars
+
+    call("onset-train", "simulate", WORK / "long", "--drives", 1, "--minutes", 600, "--seed", 9)
+    wide, rows = WORK / "wide.csv", np.random.default_rng(0).normal(size=(40_000, 100))
+    rows[:, 0] = np.arange(len(rows)) / 100
+    header = ",".join(["time", *(f"c{column}" for column in range(1, 100))])
+    np.savetxt(wide, rows, "%.6f", ",", header=header, comments="")
+    real = [data_folder() / "logs/sports_car/accessport_sample.csv"]
+    real.append(max((data_folder() / "borealtc").glob("*/imu_*.csv"), key=os.path.getsize))
+    for path in [*real, *(WORK / "long").glob("*.csv"), wide]:
+        # Told the types, since it guesses them from too few rows.
+        types = polars.read_csv(path, infer_schema_length=None).schema
+        yield beside(path.name, path, partial(polars.read_csv, path, schema=types))
+
+
+def memory() -> Iterator[list[str]]:
+    name, (dbc, profile) = next(iter(CARS.items()))
+    log = data_folder() / "logs" / name
+    options = [
+        "--dbc",
+        log.with_name(dbc),
+        "--profile",
+        ROOT / "firmware-config/vehicles" / profile,
+    ]
+    for megabytes in [10, 1000]:
+        path = repeated(log, megabytes)
+        commands = [["run", ROOT / "models/driving.onset"], ["signals"], ["convert"]]
+        yield [
+            str(megabytes),
+            *(f"{onset(*command, path, *options)[1]:.1f}" for command in commands),
+        ]
+        path.unlink()
+
+
+if __name__ == "__main__":
+    WORK.mkdir(parents=True, exist_ok=True)
+    print(table(["CSV", "MB", "Onset, ms", "Polars, ms", "Ratio"], list(tables())), flush=True)
+    print(
+        table(["Log and signals", "MB", "Onset, ms", "Peer, ms", "Ratio"], list(logs())), flush=True
+    )
+    print(table(["Log, MB", "`run`, MB", "`signals`, MB", "`convert`, MB"], list(memory())))
