@@ -63,7 +63,7 @@ def prepare(folder):
 
 def check(folder, console):
     printed = console.read_text(errors="replace").splitlines()
-    print(*printed, sep="\n")
+    print(*(line for line in printed if not line.startswith("out-bus")), sep="\n")
     part = {
         name: [line.split(" ", 1)[1] for line in printed if line.startswith(name + " ")]
         for name in ["events", "log", "values", "sent"]

@@ -12,6 +12,7 @@ mod inspect;
 mod manuals;
 mod outputs;
 mod run;
+mod scan;
 mod service;
 mod signals;
 mod stop;
@@ -28,6 +29,10 @@ use clap::{CommandFactory, Parser};
 enum Command {
     /// Detect actions in a recording, or live
     Run(run::Arguments),
+    /// Score a folder of logs, and rank their most novel moments
+    Scan(scan::Arguments),
+    /// Print the DBC of the frame that --can-out sends
+    Dbc(outputs::dbc::Arguments),
     /// List what a log or a bus carries, or draft a vehicle profile
     Signals(signals::Arguments),
     /// Write a recording as a decoded CSV
@@ -64,6 +69,8 @@ fn main() -> ExitCode {
     let done = |outcome: anyhow::Result<()>| outcome.map(|()| ExitCode::SUCCESS);
     let outcome = match Command::parse() {
         Command::Run(arguments) => done(run::run(arguments)),
+        Command::Scan(arguments) => done(scan::run(arguments)),
+        Command::Dbc(arguments) => done(outputs::dbc::run(arguments)),
         Command::Signals(arguments) => done(signals::run(arguments)),
         Command::Convert(arguments) => done(convert::run(arguments)),
         Command::Bench(arguments) => done(bench::run(arguments)),

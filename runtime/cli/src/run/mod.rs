@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use onset::features::Features;
-use onset::pipeline::{self, Counts, Source};
+use onset::pipeline::{Counts, Source};
 use onset::{Bundle, Detector, Manifest, Output};
 use onset_io::{Paced, Recording};
 
@@ -46,7 +46,6 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let mut fallback = Some(detector.fallback());
     let mut print = |output: Output, is_watched: bool| {
         device::tell_once(&mut fallback);
-        outputs.write(&manifest, output)?;
         terminal
             .write(output)
             .and_then(|()| if is_watched { terminal.flush() } else { Ok(()) })
@@ -62,15 +61,25 @@ pub fn run(arguments: Arguments) -> Result<()> {
 
     let read = match &manifest.features {
         Features::Given { streams } => {
-            features::run(detector, &manifest, streams, &arguments.inputs.paths, &stop, |output| {
+            outputs.require_pace(false)?;
+            let (paths, mut sent) = (&arguments.inputs.paths, Ok(()));
+            let read = features::run(detector, &manifest, streams, paths, &stop, |output| {
+                if sent.is_ok() {
+                    sent = outputs.write(&manifest, output);
+                    outputs.send_status(&manifest);
+                }
                 sink(output, false)
-            })
+            });
+            sent.and(read)
         }
-        Features::Statistics { .. } => run_on_samples(&arguments, detector, &manifest, &stop, sink),
+        Features::Statistics { .. } => {
+            run_on_samples(&arguments, detector, &manifest, &stop, &mut outputs, sink)
+        }
     };
     written?;
     terminal.flush().context("stdout")?;
     read?;
+    outputs.finish()?;
     terminal
         .finish(&arguments.model.file_name().unwrap_or_default().to_string_lossy())
         .context("stdout")
@@ -82,6 +91,7 @@ fn run_on_samples(
     mut detector: Detector,
     manifest: &Manifest,
     stop: &Arc<AtomicBool>,
+    outputs: &mut Outputs,
     mut sink: impl FnMut(Output, bool),
 ) -> Result<()> {
     let options = inputs.options(stop)?;
@@ -92,14 +102,15 @@ fn run_on_samples(
     recording.notes().iter().for_each(|note| tell("note", note));
     detector.set_timeouts(&options.vehicle.paced(&manifest.channels));
     let is_watched = *realtime || recording.has_pipe();
+    outputs.require_pace(is_watched)?;
     let sink = |output: Output| sink(output, is_watched);
     let (counts, read) = if *realtime && !recording.is_live() {
         let mut paced = Paced::new(recording);
-        let outcome = pipeline::run(detector, &mut paced, stop, sink);
+        let outcome = outputs.run((detector, manifest), &mut paced, stop, sink)?;
         warn(paced.source(), outcome.0);
         outcome
     } else {
-        let outcome = pipeline::run(detector, &mut recording, stop, sink);
+        let outcome = outputs.run((detector, manifest), &mut recording, stop, sink)?;
         warn(&recording, outcome.0);
         outcome
     };

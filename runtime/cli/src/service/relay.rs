@@ -177,6 +177,9 @@ impl<'a> Relay<'a> {
             }
         });
         told?;
+        if at == 0 {
+            teller.end_step(&running.model, delivery);
+        }
         running.meter.observe(delivery);
         let clip =
             running.recorder.as_mut().and_then(|recorder| recorder.observe(delivery, at == 0));

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use anyhow::Result;
-use onset::pipeline::Counts;
+use onset::pipeline::{Counts, Delivery};
 use onset::{BACKGROUND, Output, seconds};
 use onset_io::{Format, Printer};
 use serde_json::json;
@@ -92,7 +92,10 @@ impl<'a> Teller<'a> {
     /// Says that `model` answers from now on.
     pub fn announce(&mut self, model: &Model) -> Result<()> {
         if self.outputs.is_none() {
-            self.outputs = Some(Outputs::open(&self.config.output, &model.manifest)?);
+            let log = self.log.clone();
+            let tell = Box::new(move |kind, line: String| log.tell(kind, line));
+            self.outputs =
+                Some(Outputs::open_with(&self.config.output, &model.manifest, true, tell)?);
         }
         self.fallback = Some(model.fallback.clone());
         self.events.publish(&announcement(model));
@@ -113,6 +116,11 @@ impl<'a> Teller<'a> {
             .into_iter()
             .for_each(|failure| self.log.tell("warning", failure));
         self.outputs.as_mut().map_or(Ok(()), |outputs| outputs.write(&model.manifest, output))
+    }
+
+    /// Follows the outputs of each step of the model that answers.
+    pub fn end_step(&mut self, model: &Model, delivery: &Delivery) {
+        self.outputs.iter_mut().for_each(|outputs| outputs.end_step(&model.manifest, delivery));
     }
 
     pub fn disagree(
@@ -142,6 +150,7 @@ impl<'a> Teller<'a> {
 
     /// Serves whoever has connected. A subscriber first hears what holds now.
     pub fn answer(&mut self, relay: Option<&Relay>, counts: Counts) {
+        self.outputs.iter().for_each(|outputs| outputs.count(counts));
         let answering = relay.map(Relay::answering);
         self.events.greet(true, || {
             let Some((model, view)) = answering.map(|running| (&running.model, &running.view))
@@ -192,6 +201,7 @@ impl<'a> Teller<'a> {
     }
 
     pub fn close(self) {
+        drop(self.outputs);
         self.shelf.into_iter().for_each(Shelf::close);
         self.log.flush();
     }

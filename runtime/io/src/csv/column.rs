@@ -12,7 +12,8 @@ pub struct Column {
 }
 
 impl Column {
-    pub(crate) fn parse(cell: &str) -> Self {
+    /// The column with this header.
+    pub fn parse(cell: &str) -> Self {
         // NumPy writes its header as a comment.
         let cell = cell.trim_start_matches('#').split_whitespace().collect::<Vec<_>>().join(" ");
         let bracketed = |(open, close): (char, char)| {

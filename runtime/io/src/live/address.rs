@@ -17,6 +17,14 @@ pub enum Address {
     Serial(PathBuf, u32),
     /// `udp:5005` on loopback, or `udp:0.0.0.0:5005`.
     Udp(SocketAddr),
+    /// `ros:/imu/data`
+    Ros(String),
+}
+
+/// A port on loopback, or an address with its port.
+pub(crate) fn socket_address(text: &str) -> Option<SocketAddr> {
+    let on_loopback = text.parse().map(|port: u16| (Ipv4Addr::LOCALHOST, port).into());
+    on_loopback.ok().or(text.parse().ok())
 }
 
 impl Address {
@@ -35,13 +43,8 @@ impl Address {
                 let speed = speed.parse().ok().filter(|&speed| speed > 0);
                 (speed.map(|speed| Self::Serial(port.into(), speed)), "serial:/dev/ttyUSB0@115200")
             }
-            "udp" => {
-                let on_loopback = rest.parse().map(|port: u16| (Ipv4Addr::LOCALHOST, port).into());
-                (
-                    on_loopback.ok().or(rest.parse().ok()).map(Self::Udp),
-                    "udp:5005 or udp:0.0.0.0:5005",
-                )
-            }
+            "udp" => (socket_address(rest).map(Self::Udp), "udp:5005 or udp:0.0.0.0:5005"),
+            "ros" => (rest.starts_with('/').then(|| Self::Ros(rest.into())), "ros:/imu/data"),
             _ => return Ok(None),
         };
         let address = address.filter(|_| !rest.is_empty());
@@ -58,6 +61,7 @@ impl fmt::Display for Address {
             Self::Iio(device) => write!(f, "iio:{device}"),
             Self::Serial(port, _) => write!(f, "serial:{}", port.display()),
             Self::Udp(address) => write!(f, "udp:{address}"),
+            Self::Ros(topic) => write!(f, "ros:{topic}"),
         }
     }
 }

@@ -18,6 +18,7 @@ use crate::mapping::Mapping;
 use crate::stream::{MOST_WAITED, wait_for};
 use crate::{Error, FileRule, Options, Result, Value, can, signal};
 pub use address::Address;
+pub(crate) use address::socket_address;
 pub(crate) use clock::Clock;
 
 /// Takes a line for the log. It is called on the capture thread, and only when a source goes or comes.
@@ -107,6 +108,12 @@ impl Devices {
                 Address::Serial(..) | Address::Udp(_) => {
                     Box::new(port::Port::new(&address, rule, mapping)?)
                 }
+                #[cfg(feature = "ros")]
+                Address::Ros(topic) => {
+                    Box::new(crate::ros::dds::Subscription::new(topic, mapping)?)
+                }
+                #[cfg(not(feature = "ros"))]
+                Address::Ros(_) => return Err(Error::new(address, crate::NO_ROS)),
             };
             match device.connect(mapping) {
                 Ok(()) => {}

@@ -1,6 +1,8 @@
-//! ROS 2 bags in MCAP files.
+//! ROS 2 bags in MCAP files, and with the `ros` feature live topics.
 
 mod cdr;
+#[cfg(feature = "ros")]
+pub(crate) mod dds;
 mod schema;
 mod topic;
 
@@ -20,11 +22,15 @@ use rustc_hash::FxHashMap;
 
 use crate::can::Decoder;
 use crate::csv::Next;
+use crate::error::Reach;
 use crate::feed::{Feed, Sink};
 use crate::mapping::Mapping;
 use crate::{Error, Result};
 use schema::Type;
 use topic::Topic;
+
+/// Why a build without the `ros` feature refuses live topics.
+pub const NO_ROS: &str = "this build has no ROS 2; install it with --features ros";
 
 /// The largest message or chunk.
 const LARGEST: usize = 512 << 20;
@@ -187,7 +193,9 @@ impl Topics {
 
     fn decode(&mut self, topic: u16, logged: u64, message: &[u8], sink: &mut Sink) -> Result<bool> {
         if let Some(Some(topic)) = self.topics.get_mut(&topic) {
-            topic.decode(message, logged as Time, &mut self.decoder, sink)?;
+            // Live, one garbled message is skipped; in a file it is a sign of worse.
+            let decoded = topic.decode(message, logged as Time, &mut self.decoder, sink);
+            decoded.map_err(|error| error.reaching(Reach::Rest))?;
         }
         Ok(true)
     }

@@ -100,7 +100,10 @@ impl Topic {
         } else if walked.is_none() || failure.is_some() {
             sink.values.truncate(before);
             return Err(failure.unwrap_or_else(|| {
-                Error::new(origin, format!("a message of {name} does not fit its definition"))
+                Error::of_one_row(
+                    origin,
+                    format!("a message of {name} does not fit its definition"),
+                )
             }));
         }
         frame.time = if stamp.abs_diff(logged) <= SAME_CLOCK { stamp } else { logged };
