@@ -15,6 +15,7 @@ from pathlib import Path
 import can
 import cantools
 import numpy as np
+
 from programs import PROGRAMS, ROOT, WORK, call, data_folder, table
 
 TURNS = 3
@@ -120,7 +121,7 @@ def memory() -> Iterator[list[str]]:
     ]
     for megabytes in [10, 1000]:
         path = repeated(log, megabytes)
-        commands = [["run", ROOT / "models/driving.onset"], ["signals"], ["convert"]]
+        commands: list[list[object]] = [["run", ROOT / "models/driving.onset"], ["signals"], ["convert"]]
         yield [
             str(megabytes),
             *(f"{onset(*command, path, *options)[1]:.1f}" for command in commands),

@@ -11,9 +11,8 @@
 //! let channel = manifest.channel("speed").expect("the driving model reads speed");
 //! for tenth in 0..100 {
 //!     let sample = Input::Sample { time: tenth * SECOND / 10, channel, value: 13.9 };
-//!     detector.push(sample, |output| match output {
-//!         Output::Frame(frame) => println!("{}", manifest.classes[frame.evidence.class()]),
-//!         Output::Event(event) => println!("{event:?}"),
+//!     detector.push(sample, |output| {
+//!         if let Output::Event(event) = output { println!("{event:?}") }
 //!     });
 //! }
 //! # Ok::<(), onset::Error>(())

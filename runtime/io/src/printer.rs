@@ -81,8 +81,8 @@ impl<'a, W: Write> Printer<'a, W> {
     }
 
     /// The same, with `bundle` named in each line of JSON.
-    pub fn of_bundle(self, bundle: &'a str) -> Self {
-        Self { bundle: Some(bundle), ..self }
+    pub(crate) fn of_bundle(self, bundle: Option<&'a str>) -> Self {
+        Self { bundle, ..self }
     }
 
     /// Writes a frame's result.

@@ -6,7 +6,8 @@ use std::time::Instant;
 use anyhow::Result;
 use onset::pipeline::{Counts, Delivery};
 use onset::{BACKGROUND, Output, seconds};
-use onset_io::{Format, Printer};
+use onset_io::Format;
+use onset_io::outputs::traced_line;
 use serde_json::json;
 
 use super::clip::Clip;
@@ -42,15 +43,7 @@ pub struct Teller<'a> {
 }
 
 fn line(model: &Model, format: Format, output: Output) -> Vec<u8> {
-    let mut line = Vec::new();
-    let mut printer =
-        Printer::new(&model.manifest, format, &mut line).of_bundle(model.installed.id());
-    let written = match output {
-        Output::Frame(frame) => printer.frame(frame),
-        Output::Event(event) => printer.event(event, &[]),
-    };
-    written.expect("memory takes any bytes");
-    line
+    (traced_line(&model.manifest, output, format, Some(model.installed.id())) + "\n").into()
 }
 
 fn announcement(Model { installed, .. }: &Model) -> Vec<u8> {

@@ -17,8 +17,18 @@ use crate::{Format, Printer};
 
 /// The line that `onset run` prints for `output`, without its end.
 pub fn line(manifest: &Manifest, output: Output, format: Format) -> String {
+    traced_line(manifest, output, format, None)
+}
+
+/// As [`line`], with the `bundle` that gave it if it is JSON.
+pub fn traced_line(
+    manifest: &Manifest,
+    output: Output,
+    format: Format,
+    bundle: Option<&str>,
+) -> String {
     let mut line = Vec::new();
-    let mut printer = Printer::new(manifest, format, &mut line);
+    let mut printer = Printer::new(manifest, format, &mut line).of_bundle(bundle);
     let written = match output {
         Output::Frame(frame) => printer.frame(frame),
         Output::Event(event) => printer.event(event, &[]),
