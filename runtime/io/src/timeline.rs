@@ -56,7 +56,7 @@ pub(crate) struct Timeline {
 impl Timeline {
     pub fn new() -> Self {
         Self {
-            values: Vec::with_capacity(1 << 14),
+            values: Vec::with_capacity(1 << 13),
             given: 0,
             ready: 0,
             checked: 0,

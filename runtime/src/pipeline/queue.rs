@@ -38,7 +38,8 @@ pub(super) struct Queue<T, const N: usize> {
 
 impl<T, const N: usize> Queue<T, N> {
     pub fn new() -> Self {
-        Self { items: Box::default(), link: Link::default() }
+        // A constant goes straight to the heap, and touches no stack of its size.
+        Self { items: Box::new(const { spsc::Queue::new() }), link: Link::default() }
     }
 
     pub fn split(&mut self) -> (Writer<'_, T>, Reader<'_, T>) {

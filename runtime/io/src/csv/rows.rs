@@ -47,7 +47,8 @@ impl Rows {
             between: 0,
             is_parsing: false,
             merges: delimiter == b' ',
-            bytes: vec![0; MAX_ROW_BYTES],
+            // Room for any plain row, and for the loads past its end. Others make it grow.
+            bytes: vec![0; MAX_CELLS + 64],
             ends: vec![0; MAX_CELLS],
             filled: (0, 0),
             cells: 0,
@@ -74,6 +75,10 @@ impl Rows {
         match result {
             ReadRecordResult::InputEmpty => Ok(Next::Pending),
             ReadRecordResult::End => Ok(Next::End),
+            ReadRecordResult::OutputFull if self.bytes.len() < MAX_ROW_BYTES => {
+                self.bytes.resize(MAX_ROW_BYTES, 0);
+                Ok(Next::Pending)
+            }
             ReadRecordResult::OutputFull => {
                 Err("the row is longer than 1 MiB, or a quote is not closed")
             }
