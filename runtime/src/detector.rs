@@ -1,6 +1,7 @@
 //! Samples in, results out, with no threads, clock or I/O.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use crate::events::{Events, Tracker};
 use crate::features::Extractor;
@@ -8,7 +9,7 @@ use crate::framer::{Framed, Framer, Framing};
 use crate::student::{Engine, Student};
 use crate::{
     Accelerator, Bundle, Channel, EndReason, Event, Evidence, Fallback, Health, Input, Kernel,
-    Manifest, Result, Time, Weights,
+    Manifest, Result, Streams, Time, Weights,
 };
 
 /// Everything that is known about one frame.
@@ -49,9 +50,8 @@ impl Step {
     pub fn fill(&mut self, framed: Framed, extractor: &mut Extractor) {
         match framed {
             Framed::Frame(frame) => {
-                extractor.extract(&frame.samples, &mut self.result.features);
+                extractor.describe(frame, &mut self.result.features, &mut self.result.health);
                 (self.cut, self.result.time, self.result.fresh) = (None, frame.time, frame.fresh);
-                self.result.health.clone_from(&frame.health);
             }
             Framed::Cut(reason) => self.cut = Some(reason),
         }
@@ -168,6 +168,12 @@ impl Detector {
     /// than in training. Call it between recordings.
     pub fn set_timeouts(&mut self, channels: &[Channel]) {
         self.framer.set_timeouts(channels);
+    }
+
+    /// Sets what supplies the streams of a camera's model. Without one, the camera is missing.
+    /// Clones of the detector share it.
+    pub fn set_camera(&mut self, camera: Option<Arc<dyn Streams>>) {
+        self.extractor.camera = camera;
     }
 
     /// The name of the accelerator in use, or else of the CPU's kernel.

@@ -1,13 +1,17 @@
 //! The statistics that describe one frame to the network.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use fearless_simd::{Simd, f32x16, prelude::*};
 use serde::{Deserialize, Serialize};
 
 use crate::error::require;
+use crate::framer::Frame;
 use crate::kernel::math::ln;
 use crate::kernel::vector::{load, padded, starts};
 use crate::kernel::{LANES, Vector};
-use crate::{Channel, Kernel, Result, with_isa};
+use crate::{APPEARANCE, CAMERA, Channel, Fault, Health, Kernel, Result, Streams, with_isa};
 
 /// A channel's features, in order.
 pub const STATISTICS: [&str; 7] =
@@ -34,6 +38,16 @@ pub enum Features {
         /// Each stream's name and number of features.
         streams: Vec<(String, usize)>,
     },
+    /// A camera's streams, with the statistics of any other channels. The last channel is the
+    /// [`CAMERA`], which has no statistics. The streams come before the presence flags.
+    Camera {
+        /// As in [`Features::Statistics`].
+        scales: Vec<f32>,
+        /// As in [`Features::Statistics`].
+        triples: Vec<[usize; 3]>,
+        /// Each stream's name and number of features.
+        streams: Vec<(String, usize)>,
+    },
 }
 
 /// Features that come from the same channel, triple or stream.
@@ -46,60 +60,99 @@ pub struct Group {
 }
 
 impl Features {
+    /// The channels' scales and the triples, unless all features are given.
+    pub fn statistics(&self) -> Option<(&[f32], &[[usize; 3]])> {
+        match self {
+            Features::Statistics { scales, triples } | Features::Camera { scales, triples, .. } => {
+                Some((scales, triples))
+            }
+            Features::Given { .. } => None,
+        }
+    }
+
+    /// Each stream's name and number of features.
+    pub fn streams(&self) -> &[(String, usize)] {
+        match self {
+            Features::Given { streams } | Features::Camera { streams, .. } => streams,
+            Features::Statistics { .. } => &[],
+        }
+    }
+
+    /// How many of the streams' features, the first ones, are a backbone's.
+    pub fn appearance(&self) -> usize {
+        self.streams().first().filter(|first| first.0 == APPEARANCE).map_or(0, |first| first.1)
+    }
+
+    /// Whether the last channel is a camera.
+    pub fn has_camera(&self) -> bool {
+        matches!(self, Features::Camera { .. })
+    }
+
+    /// The channels that have statistics: all but a camera.
+    pub fn sensors<'a>(&self, channels: &'a [Channel]) -> &'a [Channel] {
+        &channels[..channels.len().saturating_sub(self.has_camera().into())]
+    }
+
+    /// Where the streams lie among the features.
+    pub fn stream_range(&self, channels: &[Channel]) -> Range<usize> {
+        let start =
+            self.sensors(channels).len() * STATISTICS.len() + self.triples().len() * OF_MAGNITUDE;
+        start..self.streams().iter().fold(start, |end, stream| end.saturating_add(stream.1))
+    }
+
+    fn triples(&self) -> &[[usize; 3]] {
+        self.statistics().unwrap_or_default().1
+    }
+
     /// The number of features in a frame.
     pub fn count(&self, channels: &[Channel]) -> usize {
-        match self {
-            Features::Statistics { triples, .. } => {
-                let optional = channels.iter().filter(|channel| channel.optional).count();
-                channels.len() * STATISTICS.len() + triples.len() * OF_MAGNITUDE + optional
-            }
-            Features::Given { streams } => streams.iter().fold(0, |sum, s| sum.saturating_add(s.1)),
-        }
+        let optional = channels.iter().filter(|channel| channel.optional).count();
+        self.stream_range(channels).end.saturating_add(optional)
     }
 
     /// Every feature but the presence flags, by origin. The channels come first, in order.
     pub fn groups(&self, channels: &[Channel]) -> Vec<Group> {
-        let sizes: Vec<(String, usize)> = match self {
-            Features::Statistics { triples, .. } => {
-                let magnitude = |triple: &[usize; 3]| {
-                    let names = triple.map(|channel| channels[channel].name.as_str());
-                    (format!("|{}|", names.join(" ")), OF_MAGNITUDE)
-                };
-                let single =
-                    channels.iter().map(|channel| (channel.name.clone(), STATISTICS.len()));
-                single.chain(triples.iter().map(magnitude)).collect()
-            }
-            Features::Given { streams } => streams.clone(),
+        let magnitude = |triple: &[usize; 3]| {
+            let names = triple.map(|channel| channels[channel].name.as_str());
+            (format!("|{}|", names.join(" ")), OF_MAGNITUDE)
         };
+        let single =
+            self.sensors(channels).iter().map(|channel| (channel.name.clone(), STATISTICS.len()));
+        let sizes = single.chain(self.triples().iter().map(magnitude));
         let mut positions = 0..;
         let group =
             |(name, size)| Group { name, features: positions.by_ref().take(size).collect() };
-        sizes.into_iter().map(group).collect()
+        sizes.chain(self.streams().iter().cloned()).map(group).collect()
     }
 
     pub(crate) fn validate(&self, channels: &[Channel]) -> Result<()> {
-        match self {
-            Features::Statistics { scales, triples } => {
-                let positive = scales.iter().all(|scale| scale.is_normal() && *scale > 0.0);
-                require!(positive && scales.len() == channels.len(), "each channel needs a scale");
-                let known = triples.iter().flatten().all(|&channel| channel < channels.len());
-                require!(known, "a triple names a channel that does not exist");
-            }
-            Features::Given { .. } => {
-                require!(channels.is_empty(), "a model of given features has no channels");
-            }
-        }
+        let Some((scales, triples)) = self.statistics() else {
+            require!(channels.is_empty(), "a model of given features has no channels");
+            return Ok(());
+        };
+        let positive = scales.iter().all(|scale| scale.is_normal() && *scale > 0.0);
+        require!(positive && scales.len() == channels.len(), "each channel needs a scale");
+        let known = triples.iter().flatten().all(|&at| at < self.sensors(channels).len());
+        require!(known, "a triple names a channel that does not exist");
+        require!(
+            !self.has_camera() || channels.last().is_some_and(|last| last.name == CAMERA),
+            "the last channel of a camera's model must be {CAMERA:?}"
+        );
         Ok(())
     }
 }
 
-/// Computes [`Features::Statistics`].
+/// Computes the statistics of a frame, and asks a camera for its streams.
 #[derive(Clone, Debug)]
 pub struct Extractor {
     kernel: Kernel,
     factors: Vec<f32>,
+    /// The channels that have statistics.
+    sensors: usize,
     triples: Vec<[usize; 3]>,
     optional: Vec<usize>,
+    streams: Range<usize>,
+    pub(crate) camera: Option<Arc<dyn Streams>>,
     /// For each slot, the scaled channels and then the magnitudes, padded to whole vectors.
     signals: Vector,
 }
@@ -107,19 +160,43 @@ pub struct Extractor {
 impl Extractor {
     /// An extractor for frames of `slots` held samples.
     pub fn new(features: &Features, channels: &[Channel], slots: usize, kernel: Kernel) -> Self {
-        let (factors, triples) = match features {
-            Features::Statistics { scales, triples } => {
-                (scales.iter().map(|scale| scale.recip()).collect(), triples.clone())
-            }
-            Features::Given { .. } => (Vec::new(), Vec::new()),
-        };
-        let optional = (0..channels.len()).filter(|&channel| channels[channel].optional).collect();
-        let signals = Vector::zeros(slots * padded(factors.len() + triples.len()));
-        Self { kernel, factors, triples, optional, signals }
+        let (scales, triples) = features.statistics().unwrap_or_default();
+        Self {
+            kernel,
+            factors: scales.iter().map(|scale| scale.recip()).collect(),
+            sensors: features.sensors(channels).len(),
+            triples: triples.into(),
+            optional: (0..channels.len()).filter(|&channel| channels[channel].optional).collect(),
+            streams: features.stream_range(channels),
+            camera: None,
+            signals: Vector::zeros(slots * padded(scales.len() + triples.len())),
+        }
     }
 
-    /// Computes the features of [`Frame::samples`](crate::framer::Frame::samples). Those of an
-    /// absent channel are NaN, which the student reads as the training mean.
+    /// Where the streams lie among the features.
+    pub fn stream_range(&self) -> Range<usize> {
+        self.streams.clone()
+    }
+
+    /// Computes all of a frame's features, and its health.
+    #[inline]
+    pub(crate) fn describe(&mut self, frame: &Frame, features: &mut [f32], health: &mut Health) {
+        self.extract(&frame.samples, features);
+        health.clone_from(&frame.health);
+        if self.sensors < self.factors.len() {
+            match &self.camera {
+                Some(camera) => {
+                    *health =
+                        camera.complete(frame, self.sensors, &mut features[self.streams.clone()])
+                }
+                None if health.is_ok() => health.report(self.sensors, Fault::Missing),
+                None => {}
+            }
+        }
+    }
+
+    /// Computes the features of [`Frame::samples`]. Those of an absent channel, and of a camera,
+    /// are NaN, which the student reads as the training mean.
     pub fn extract(&mut self, samples: &[f32], features: &mut [f32]) {
         with_isa!(self.kernel, isa => self.extract_with(isa, samples, features));
     }
@@ -143,7 +220,8 @@ impl Extractor {
         let mut next = 0;
         for first in starts(stride) {
             let statistics = statistics(simd, &self.signals, first, stride);
-            for signal in first..signals.min(first + LANES) {
+            let all = first..signals.min(first + LANES);
+            for signal in all.filter(|signal| !(self.sensors..channels).contains(signal)) {
                 let count = if signal < channels { STATISTICS.len() } else { OF_MAGNITUDE };
                 let absent = self.signals[signal].is_nan();
                 for (feature, statistic) in features[next..next + count].iter_mut().zip(&statistics)
@@ -153,7 +231,8 @@ impl Extractor {
                 next += count;
             }
         }
-        for (presence, &channel) in features[next..].iter_mut().zip(&self.optional) {
+        features[self.streams.clone()].fill(f32::NAN);
+        for (presence, &channel) in features[self.streams.end..].iter_mut().zip(&self.optional) {
             *presence = f32::from(!samples[channel].is_nan());
         }
     }

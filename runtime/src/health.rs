@@ -20,6 +20,10 @@ pub enum Fault {
     NonFinite,
     /// It sent a value outside its physical limits.
     OutOfRange,
+    /// It is a camera, and has sent one picture for longer than it rightly can.
+    Frozen,
+    /// It is a camera, and its picture is black.
+    Black,
 }
 
 impl fmt::Display for Fault {
@@ -30,6 +34,8 @@ impl fmt::Display for Fault {
             Fault::Stuck => "stuck",
             Fault::NonFinite => "non-finite",
             Fault::OutOfRange => "out of range",
+            Fault::Frozen => "frozen",
+            Fault::Black => "black",
         })
     }
 }

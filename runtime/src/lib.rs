@@ -26,6 +26,7 @@
 compile_error!("Onset has kernels for x86-64 and little-endian aarch64");
 
 mod bundle;
+mod camera;
 mod detector;
 mod error;
 pub mod events;
@@ -39,6 +40,7 @@ pub mod pipeline;
 pub mod student;
 
 pub use bundle::{BACKGROUND, Bundle, FORMAT, MAX_SLOTS, Manifest, Release};
+pub use camera::{APPEARANCE, CAMERA, MOTION, Streams, VIDEO_ENDINGS, is_video};
 pub use detector::{Detector, FrameResult, Output};
 pub use error::{Error, Result};
 pub use events::{Change, EndReason, Event, Thresholds};

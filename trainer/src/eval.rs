@@ -71,7 +71,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         recipe.labels =
             LabelRules::deserialize(&bundle.manifest().training["labels"]).unwrap_or_default();
     }
-    let mut data = Dataset::for_model(&recipe, bundle.manifest())?;
+    let mut data = Dataset::for_model(&recipe, &bundle)?;
     data.notes.iter().for_each(|note| eprintln!("note: {note}"));
     let scope = select(&mut data, bundle.manifest(), arguments.split);
     let scores =

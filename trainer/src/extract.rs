@@ -1,16 +1,18 @@
 //! `onset-train extract`: standardised frames in the research layout, so that other models can be
-//! trained on exactly what Onset is.
+//! trained on exactly what Onset is. A video's streams are written as they are, each in its folder.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use npyz::WriterBuilder;
+use onset::features::Group;
 use serde_json::json;
 
 use crate::batch::{Sampler, Standard};
-use crate::data::{Dataset, Label, Part, Recipe, VehicleFiles};
+use crate::data::{Backbone, Dataset, Label, Part, Recipe, Stretch, VehicleFiles};
 use crate::random::generator;
 
 #[derive(clap::Args)]
@@ -19,6 +21,11 @@ pub struct Arguments {
     data: PathBuf,
     #[command(flatten)]
     vehicle: VehicleFiles,
+    #[command(flatten)]
+    backbone: Backbone,
+    /// Frames a second [default: the recipe's, or 5]
+    #[arg(long)]
+    fps: Option<f64>,
     /// A new or empty folder
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -29,14 +36,23 @@ pub struct Arguments {
     seed: u64,
 }
 
-pub fn run(Arguments { data, vehicle, out, augmented, seed }: Arguments) -> Result<()> {
+pub fn run(
+    Arguments { data, vehicle, backbone, fps, out, augmented, seed }: Arguments,
+) -> Result<()> {
     ensure!(
         fs::read_dir(&out).map_or(true, |mut files| files.next().is_none()),
         "{}: the folder is not empty",
         out.display()
     );
-    let data = Dataset::for_training(&Recipe::load(&data, &vehicle)?)?;
+    let mut recipe = Recipe::load(&data, &vehicle)?;
+    recipe.set_backbone(&backbone);
+    recipe.fps = fps.or(recipe.fps);
+    let data = Dataset::for_extraction(&recipe)?;
     let sampler = Sampler::new(&data, Standard::fit(&data)?, true, onset::HISTORY).labelled();
+    ensure!(
+        augmented == 0 || sampler.frame_count() > 0,
+        "no training frame has a label to augment"
+    );
     let (features, classes) = (data.feature_count(), data.classes.names.len());
 
     // The layout's first column is the background, and frames that are not scored are ambiguous.
@@ -51,13 +67,19 @@ pub fn run(Arguments { data, vehicle, out, augmented, seed }: Arguments) -> Resu
         row
     };
     let mut info = json!({ "class_names": names });
+    let mut taken = BTreeSet::new();
     for part in Part::ALL {
         let mut sessions = Vec::new();
         for (at, stretch) in data.part(part).into_iter().enumerate() {
-            let session = format!("{}_{at:04}", part.name());
+            let mut session = format!("{}_{at:04}", part.name());
             let mut frames = stretch.features(0..stretch.len(), &mut data.extractor(), features)?;
-            sampler.standard.apply(&mut frames);
-            save(&out.join(format!("features/{session}.npy")), &frames, features)?;
+            if data.footage.is_some() {
+                session = name_after_video(stretch, &mut taken);
+                save_streams(&data, &frames, &out, &session)?;
+            } else {
+                sampler.standard.apply(&mut frames);
+                save(&out.join(format!("features/{session}.npy")), &frames, features)?;
+            }
             save(
                 &out.join(format!("target_perframe/{session}.npy")),
                 &stretch.labels.iter().flat_map(target).collect::<Vec<_>>(),
@@ -81,6 +103,28 @@ pub fn run(Arguments { data, vehicle, out, augmented, seed }: Arguments) -> Resu
     arrays.iter().filter(|_| augmented > 0).try_for_each(|(name, values, columns)| {
         save(&out.join(format!("augmented/{name}.npy")), values, *columns)
     })
+}
+
+/// The video's path without its ending, as one name that is not yet `taken`.
+fn name_after_video(stretch: &Stretch, taken: &mut BTreeSet<String>) -> String {
+    let name = Path::new(&stretch.recording).with_extension("").to_string_lossy().replace('/', "_");
+    let mut names = [name.clone()].into_iter().chain((2..).map(|copy| format!("{name}_{copy}")));
+    names.find(|name| taken.insert(name.clone())).expect("the names never end")
+}
+
+/// Writes each of a camera's streams to its folder, and any other features to `sensors`.
+fn save_streams(data: &Dataset, frames: &[f32], out: &Path, session: &str) -> Result<()> {
+    let (count, streams) = (data.feature_count(), data.features.stream_range(&data.channels));
+    let mut groups = data.features.groups(&data.channels);
+    groups.retain(|group| streams.contains(&group.features[0]));
+    let others = (0..count).filter(|at| !streams.contains(at)).collect();
+    groups.push(Group { name: "sensors".into(), features: others });
+    for Group { name, features } in groups.iter().filter(|group| !group.features.is_empty()) {
+        let values: Vec<f32> =
+            frames.chunks(count).flat_map(|row| features.iter().map(|&at| row[at])).collect();
+        save(&out.join(name).join(format!("{session}.npy")), &values, features.len())?;
+    }
+    Ok(())
 }
 
 fn save(path: &Path, values: &[f32], columns: usize) -> Result<()> {

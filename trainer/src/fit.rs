@@ -9,7 +9,7 @@ use onset::{Bundle, HISTORY, Thresholds};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::data::{Content, Dataset, LabelRules, Part, Recipe, VehicleFiles};
+use crate::data::{Backbone, Content, Dataset, LabelRules, Part, Recipe, VehicleFiles};
 use crate::destination::{check_destination, write_whole};
 use crate::device::{self, Device};
 use crate::eval::Seen;
@@ -31,6 +31,8 @@ pub struct Training {
     data: PathBuf,
     #[command(flatten)]
     vehicle: VehicleFiles,
+    #[command(flatten)]
+    backbone: Backbone,
     /// Frames a second [default: the recipe's, or 5]
     #[arg(long)]
     fps: Option<f64>,
@@ -51,6 +53,7 @@ pub struct Training {
 impl Training {
     pub fn recipe(&self) -> Result<Recipe> {
         let mut recipe = Recipe::load(&self.data, &self.vehicle)?;
+        recipe.set_backbone(&self.backbone);
         recipe.fps = self.fps.or(recipe.fps);
         recipe.training.steps = self.steps.or(recipe.training.steps);
         recipe.labels.unseen.extend_from_slice(&self.unseen);
@@ -109,7 +112,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     {
         workshop = workshop.with_checkpoints(folder, digest(&data)?);
     }
-    let plan = Plan::new(&data, &settings, &workshop)?;
+    let mut plan = Plan::new(&data, &settings, &workshop)?;
+    plan.shorten_by_trials()?;
     workshop.show_progress(plan.work(arguments.out.is_some()));
     let Some(out) = &arguments.out else { return score_variant(&plan) };
 
@@ -184,7 +188,13 @@ fn build(plan: &Plan, labels: &LabelRules) -> Result<(Bundle, Evaluation)> {
         "labels": labels,
         "seen": seen.collect::<Vec<_>>(),
     });
-    Ok((Bundle::new(manifest, weights)?, evaluation))
+    let mut bundle = Bundle::new(manifest, weights)?;
+    if let Some(footage) = &data.footage {
+        let videos: Vec<_> =
+            data.part(Part::Train).iter().map(|stretch| &*stretch.recording).collect();
+        bundle = footage.attach(bundle, &videos)?;
+    }
+    Ok((bundle, evaluation))
 }
 
 fn score_variant(plan: &Plan) -> Result<()> {

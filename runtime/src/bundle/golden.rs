@@ -1,9 +1,13 @@
 //! Synthetic input with its expected results, which a detector must reproduce before it is used.
 
+use std::sync::Arc;
+
 use rand::{RngExt, SeedableRng};
 
-use crate::features::Features;
-use crate::{Detector, Error, HISTORY, Input, Kernel, Manifest, Output, Result, Time, Weights};
+use crate::{
+    Detector, Error, Fault, HISTORY, Input, Kernel, Manifest, Output, Result, Streams, Time,
+    Weights,
+};
 
 /// Enough frames to wrap the history.
 const FRAMES: usize = HISTORY + 8;
@@ -20,11 +24,9 @@ pub(crate) struct Golden(pub Weights);
 impl Golden {
     pub fn new(manifest: &Manifest, weights: &Weights) -> Result<Self> {
         let [rows, columns] = input_shape(manifest);
-        let (centres, sizes): (Vec<f32>, &[f32]) = match &manifest.features {
-            Features::Statistics { scales, .. } => (vec![0.0; columns], scales),
-            Features::Given { .. } => {
-                (weights.values("input.mean").into(), weights.values("input.scale"))
-            }
+        let (centres, sizes): (Vec<f32>, &[f32]) = match manifest.features.statistics() {
+            Some((scales, _)) => (vec![0.0; columns], scales),
+            None => (weights.values("input.mean").into(), weights.values("input.scale")),
         };
         let mut random = rand_pcg::Pcg64::seed_from_u64(0);
         let (mut input, mut walk) = (Vec::with_capacity(rows * columns), vec![0.0f32; columns]);
@@ -69,9 +71,24 @@ impl Golden {
 }
 
 fn input_shape(manifest: &Manifest) -> [usize; 2] {
-    match manifest.features {
-        Features::Statistics { .. } => [FRAMES * manifest.framing.slots, manifest.channels.len()],
-        Features::Given { .. } => [FRAMES, manifest.network.features],
+    match manifest.features.statistics() {
+        Some(_) => [FRAMES * manifest.framing.slots, manifest.channels.len()],
+        None => [FRAMES, manifest.network.features],
+    }
+}
+
+/// Stands in for a camera, with a sawtooth in each feature.
+#[derive(Debug)]
+struct Sawtooth {
+    period: Time,
+}
+
+impl Streams for Sawtooth {
+    fn fill(&self, end: Time, features: &mut [f32]) -> Option<Fault> {
+        for (at, feature) in (0..).zip(features) {
+            *feature = ((7 * at + 3 * (end / self.period)) % 16) as f32 / 64.0;
+        }
+        None
     }
 }
 
@@ -83,6 +100,7 @@ fn run(manifest: &Manifest, detector: &mut Detector, input: &[f32]) -> Vec<f32> 
         }
     };
     let (period, slots) = (manifest.framing.period, manifest.framing.slots as Time);
+    detector.set_camera(Some(Arc::new(Sawtooth { period })));
     for (row, values) in (0..).zip(input.chunks(input_shape(manifest)[1])) {
         if manifest.channels.is_empty() {
             detector.push_features((row + 1) * period, values, &mut keep);
@@ -95,5 +113,6 @@ fn run(manifest: &Manifest, detector: &mut Detector, input: &[f32]) -> Vec<f32> 
         }
     }
     detector.finish(&mut keep);
+    detector.set_camera(None);
     alpha
 }

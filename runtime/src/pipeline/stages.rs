@@ -43,6 +43,10 @@ impl Pool<'_> {
         samples.clear();
         self.full.push(Item::Step(delivery));
         self.has_sent = true;
+        // A backbone's next frame takes long, and this one must not wait for it.
+        if extractor.camera.is_some() {
+            self.full.wake();
+        }
         true
     }
 }

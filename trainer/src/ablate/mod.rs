@@ -8,7 +8,6 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
-use onset::features::Features;
 use onset::{HISTORY, Thresholds};
 
 use crate::batch::augment::rotate;
@@ -162,7 +161,7 @@ fn measure(
 
 /// The stretches as a turned sensor would have recorded them; none if there is nothing to turn.
 fn turned(data: &Dataset, stretches: &[Stretch]) -> Vec<Stretch> {
-    let Features::Statistics { triples, .. } = &data.features else { return Vec::new() };
+    let Some((_, triples)) = data.features.statistics() else { return Vec::new() };
     let mut turned = if triples.is_empty() { Vec::new() } else { stretches.to_vec() };
     for stretch in &mut turned {
         if let Content::Samples { values, .. } = &mut stretch.content {

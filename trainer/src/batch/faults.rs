@@ -1,7 +1,6 @@
 //! Batches for the sentinel, in which signals break as wiring, drivers and configuration break them.
 
 use anyhow::Result;
-use onset::features::Features;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
@@ -23,22 +22,25 @@ pub struct Suspects {
     /// Each suspect's columns of raw values.
     columns: Vec<Vec<usize>>,
     triples: Vec<[usize; 3]>,
+    /// The first this many can be broken. A camera's faults are found from its pictures.
+    breakable: usize,
 }
 
 impl Suspects {
     pub fn of(data: &Dataset) -> Self {
         let singles = |count: usize| (0..count).map(|column| vec![column]).collect();
-        match &data.features {
-            Features::Statistics { scales, triples } => {
-                Self { columns: singles(scales.len()), triples: triples.clone() }
+        let (columns, triples): (Vec<_>, _) = match data.features.statistics() {
+            Some((scales, triples)) => (singles(scales.len()), triples.into()),
+            None if data.feature_count() <= 64 => (singles(data.feature_count()), Vec::new()),
+            None => {
+                let groups = data.features.groups(&[]).into_iter();
+                (groups.map(|group| group.features).collect(), Vec::new())
             }
-            _ if data.feature_count() <= 64 => {
-                Self { columns: singles(data.feature_count()), triples: Vec::new() }
-            }
-            given => Self {
-                columns: given.groups(&[]).into_iter().map(|group| group.features).collect(),
-                triples: Vec::new(),
-            },
+        };
+        Self {
+            breakable: columns.len() - usize::from(data.features.has_camera()),
+            columns,
+            triples,
         }
     }
 
@@ -49,10 +51,10 @@ impl Suspects {
     /// Breaks rows of raw `values` in one way throughout, and returns the suspects that it broke.
     fn corrupt(&self, values: &mut [f32], random: &mut Random) -> Vec<usize> {
         let width = self.columns.iter().map(Vec::len).sum();
-        let one = random.random_range(0..self.len());
+        let one = random.random_range(0..self.breakable);
         let triple = self.triples.iter().find(|triple| triple.contains(&one));
         let kind = random.random_range(0..15);
-        if kind < 6 && self.len() == width && width > 1 {
+        if kind < 6 && self.len() == width && self.breakable > 1 {
             // Two axes of one sensor are mixed up more often than other channels.
             let axes: Vec<usize> = triple
                 .into_iter()
@@ -63,7 +65,7 @@ impl Suspects {
             let other = axes
                 .choose(random)
                 .copied()
-                .unwrap_or_else(|| (one + random.random_range(1..width)) % width);
+                .unwrap_or_else(|| (one + random.random_range(1..self.breakable)) % self.breakable);
             values.chunks_mut(width).for_each(|row| row.swap(one, other));
             return vec![one, other];
         }
@@ -101,7 +103,7 @@ impl Sampler<'_> {
             let mut raw =
                 self.raw(most, STRENGTH * f32::from(self.augment), &mut extractor, random)?;
             let (sound, length) = (self.standardised(&raw, &mut extractor), raw.labels.len());
-            let (seen, broken) = if random.random_bool(0.5) {
+            let (seen, broken) = if suspects.breakable > 0 && random.random_bool(0.5) {
                 let from = random.random_range(0..length).saturating_sub(length / 2)
                     * (raw.values.len() / length);
                 let broken = suspects.corrupt(&mut raw.values[from..], random);

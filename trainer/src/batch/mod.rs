@@ -2,11 +2,12 @@
 
 pub mod augment;
 mod faults;
+mod scene;
 mod standard;
 
 use anyhow::Result;
 use candle_core::Tensor;
-use onset::features::{Extractor, Features};
+use onset::features::Extractor;
 use rand::RngExt;
 
 use crate::data::{Content, Dataset, Label, Part, Stretch};
@@ -41,6 +42,8 @@ impl Batch {
 struct Raw {
     values: Vec<f32>,
     labels: Vec<Label>,
+    /// Each frame's streams, if there is a camera.
+    streams: Vec<f32>,
 }
 
 pub struct Sampler<'a> {
@@ -100,15 +103,19 @@ impl<'a> Sampler<'a> {
         random: &mut Random,
     ) -> Result<Raw> {
         let (stretch, anchor) = self.anchor(random);
-        let (Content::Samples { values, labels }, Features::Statistics { scales, triples }) =
-            (&stretch.content, &self.data.features)
+        let (Content::Samples { values, labels, .. }, Some((scales, triples))) =
+            (&stretch.content, self.data.features.statistics())
         else {
             let length = most.min(stretch.len());
             let first =
                 anchor.saturating_sub(random.random_range(0..length)).min(stretch.len() - length);
             let values =
                 stretch.features(first..first + length, extractor, self.data.feature_count())?;
-            return Ok(Raw { values, labels: stretch.labels[first..first + length].into() });
+            return Ok(Raw {
+                values,
+                labels: stretch.labels[first..first + length].into(),
+                streams: Vec::new(),
+            });
         };
         // Positions count slots. The nearest sample is taken, since interpolating would smooth it.
         let (slots, channels) = (self.data.framing.slots, scales.len());
@@ -127,10 +134,29 @@ impl<'a> Sampler<'a> {
             augment::vary(&mut samples, scales, triples, strength, random);
         }
         augment::drop_optional(&mut samples, &self.data.channels, random);
-        Ok(Raw {
-            values: samples,
-            labels: (1..=length).map(|frame| labels[source(frame * slots - 1)]).collect(),
-        })
+        let ends = (1..=length).map(|frame| source(frame * slots - 1));
+        if !self.data.features.has_camera() {
+            return Ok(Raw {
+                values: samples,
+                labels: ends.map(|slot| labels[slot]).collect(),
+                streams: Vec::new(),
+            });
+        }
+        // A camera has features only at the frames' own ends, so the nearest is taken, with its label.
+        let frames = ends.map(|slot| ((slot + 1 + slots / 2) / slots).clamp(1, stretch.len()) - 1);
+        let mut streams: Vec<f32> =
+            frames.clone().flat_map(|frame| stretch.camera(frame)).copied().collect();
+        if strength > 0.0 {
+            let others =
+                [(); 2].map(|()| self.anchor(random)).map(|(other, frame)| other.camera(frame));
+            let appearance = self.data.features.appearance();
+            let may_be_absent = appearance < self.data.feature_count();
+            scene::vary(&mut streams, appearance, others, may_be_absent, strength, random);
+        }
+        let label = |frame: usize| {
+            if stretch.healthy[frame] { stretch.labels[frame] } else { Label::IGNORED }
+        };
+        Ok(Raw { values: samples, labels: frames.map(label).collect(), streams })
     }
 
     /// A mean frame, and then the standardised features of `raw`.
@@ -141,10 +167,14 @@ impl<'a> Sampler<'a> {
             .chunks_mut(count)
             .zip(raw.values.chunks(raw.values.len() / raw.labels.len()))
         {
-            match self.data.features {
-                Features::Statistics { .. } => extractor.extract(values, row),
-                Features::Given { .. } => row.copy_from_slice(values),
+            match self.data.features.statistics() {
+                Some(_) => extractor.extract(values, row),
+                None => row.copy_from_slice(values),
             }
+        }
+        let streams = raw.streams.chunks(extractor.stream_range().len().max(1));
+        for (row, streams) in frames[count..].chunks_mut(count).zip(streams) {
+            row[extractor.stream_range()].copy_from_slice(streams);
         }
         self.standard.apply(&mut frames);
         frames

@@ -2,13 +2,24 @@
 
 use anyhow::Result;
 use onset::Weights;
-use onset::features::Features;
 use onset::student::FEATURE_LIMIT;
 
 use crate::data::{Dataset, Part};
 
 /// Statistics are in units of their channel's scale, so less spread than this is only noise.
 const LEAST_SCALE: f32 = 0.05;
+
+/// A camera's stream of more features than this weighs as much as one of this many.
+const STREAM_WEIGHT: f32 = 64.0;
+
+/// Keeps a camera's stream from drowning the others, and its rare features from being amplified.
+fn balance(scales: &mut [f32]) {
+    let mut sorted = scales.to_vec();
+    sorted.sort_by(f32::total_cmp);
+    let Some(&median) = sorted.get(sorted.len() / 2) else { return };
+    let factor = (scales.len() as f32 / STREAM_WEIGHT).max(1.0).sqrt();
+    scales.iter_mut().for_each(|scale| *scale = scale.max(median) * factor);
+}
 
 #[derive(Clone, Debug)]
 pub struct Standard {
@@ -32,14 +43,17 @@ impl Standard {
                 }
             })?;
         }
-        let least =
-            if matches!(data.features, Features::Statistics { .. }) { LEAST_SCALE } else { 0.0 };
-        let spread = |[count, _, squares]: &[f64; 3]| (squares / count.max(1.0)).sqrt() as f32;
-        let mut scale: Vec<f32> = moments
-            .iter()
-            .map(spread)
-            .map(|s| if s > 1e-12 { s.max(least) } else { 1.0 })
-            .collect();
+        let streams = data.features.stream_range(&data.channels);
+        let spread = |(at, [count, _, squares]): (usize, &[f64; 3])| {
+            let least = if streams.contains(&at) { 0.0 } else { LEAST_SCALE };
+            let spread = (squares / count.max(1.0)).sqrt() as f32;
+            if spread > 1e-12 { spread.max(least) } else { 1.0 }
+        };
+        let mut scale: Vec<f32> = moments.iter().enumerate().map(spread).collect();
+        if data.features.has_camera() {
+            let (appearance, motion) = scale[streams].split_at_mut(data.features.appearance());
+            [appearance, motion].into_iter().for_each(balance);
+        }
         // The presence flags, which augmentation varies far more than the data does.
         let measured =
             data.features.groups(&data.channels).iter().map(|group| group.features.len()).sum();

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use anyhow::{Result, ensure};
 use faer::Mat;
-use onset::features::{Features, STATISTICS};
+use onset::features::STATISTICS;
 use onset::student::distance::{FAULT, LOG_COUNT, PIECES, SUMS, SURPRISE};
 use onset::student::{Density, Form, Source, Student};
 use onset::{Evidence, Manifest, Weights};
@@ -44,9 +44,9 @@ pub fn fit_densities(
         let is_skipped = |at: usize| {
             let statistic = STATISTICS[at % STATISTICS.len()];
             let is_statistic = density.source == Source::Frame
-                && matches!(data.features, Features::Statistics { .. });
+                && !data.features.stream_range(&data.channels).contains(&at);
             is_statistic
-                && (at >= data.channels.len() * STATISTICS.len()
+                && (at >= data.features.sensors(&data.channels).len() * STATISTICS.len()
                     || ["minimum", "maximum", "change"].contains(&statistic))
         };
         let skipped: Vec<bool> = (0..rows[0].len()).map(is_skipped).collect();

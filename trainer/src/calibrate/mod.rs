@@ -7,7 +7,6 @@ mod distance;
 mod thresholds;
 
 use anyhow::Result;
-use onset::features::Features;
 use onset::{Manifest, Precision, Shape, Thresholds, Weights};
 
 use crate::batch::augment::{drop_optional, vary};
@@ -94,7 +93,7 @@ pub fn calibrate(
 
 /// Copies of `stretches` with their signals varied as in training.
 fn varied(data: &Dataset, stretches: &[&Stretch]) -> Vec<Stretch> {
-    let Features::Statistics { scales, triples } = &data.features else { return Vec::new() };
+    let Some((scales, triples)) = data.features.statistics() else { return Vec::new() };
     let mut copies: Vec<Stretch> = stretches.repeat(COPIES).into_iter().cloned().collect();
     for (at, copy) in copies.iter_mut().enumerate() {
         if let Content::Samples { values, .. } = &mut copy.content {

@@ -52,8 +52,10 @@ pub fn load(recipe: &Recipe, model: Option<&Manifest>, mut notes: Notes) -> Resu
     let present = sessions(&targets)?;
     let info = read_info(root, &rules, &present)?;
     let streams = match (model.map(|model| &model.features), rules.streams) {
-        (Some(Features::Given { streams }), _) => {
-            streams.iter().map(|stream| stream.0.clone()).collect()
+        (Some(features), _)
+            if model.is_some_and(|model| features.sensors(&model.channels).is_empty()) =>
+        {
+            features.streams().iter().map(|stream| stream.0.clone()).collect()
         }
         (Some(_), _) => {
             bail!("{}: it holds feature files, but the model reads channels", root.display())
@@ -103,7 +105,7 @@ pub fn load(recipe: &Recipe, model: Option<&Manifest>, mut notes: Notes) -> Resu
         .collect::<onset_io::Result<Vec<_>>>()?;
     let (mut classes, columns) = classes(recipe, &info, &targets, model, &mut notes)?;
     let (mut stretches, mut widths) = (Vec::new(), None);
-    if let Some(Features::Given { streams }) = model.map(|model| &model.features) {
+    if let Some(streams) = model.map(|model| model.features.streams()) {
         widths = Some(streams.iter().map(|stream| stream.1).collect::<Vec<_>>());
     }
     for (&(name, part), target) in sessions.iter().zip(&targets) {
@@ -146,6 +148,7 @@ pub fn load(recipe: &Recipe, model: Option<&Manifest>, mut notes: Notes) -> Resu
         framing,
         features,
         reading: None,
+        footage: None,
         faults: Default::default(),
         stretches,
         notes,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use onset::is_video;
 use onset_io::{FileRule, Options, Pattern, Reader, Wishes};
 use walkdir::WalkDir;
 
@@ -21,9 +22,19 @@ pub struct Entry {
 }
 
 impl Entry {
+    pub fn video(&self) -> Option<&Path> {
+        self.files.iter().map(|file| file.0.as_path()).find(|path| is_video(path))
+    }
+
+    /// Its files but the video.
+    pub fn sensors(&self) -> Vec<(PathBuf, FileRule)> {
+        self.files.iter().filter(|file| !is_video(&file.0)).cloned().collect()
+    }
+
+    /// A reader of its sensors.
     pub fn open(&self, wishes: Wishes, recipe: &Recipe) -> onset_io::Result<Reader> {
         let options = Options { vehicle: recipe.vehicle.clone(), ..Options::default() };
-        Reader::open_ruled(&self.files, wishes, &options)
+        Reader::open_ruled(&self.sensors(), wishes, &options)
     }
 
     /// What fills the named blank. `folder` is the first file's folder, but for those that name a part.
@@ -127,6 +138,10 @@ pub fn find(
             "left out {} recordings that lack one of their files: {names}",
             partial.len()
         ));
+    }
+    let has_two_videos = |entry: &&Entry| entry.files.len() > entry.sensors().len() + 1;
+    if let Some(entry) = whole.iter().find(has_two_videos) {
+        anyhow::bail!("{}: a recording can have only one video", entry.relative.display());
     }
     let patterns = listed(rules.iter().map(|rule| rule.pattern.as_str()));
     ensure!(!whole.is_empty(), "{}: no recordings fit {patterns}", root.display());

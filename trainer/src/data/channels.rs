@@ -10,7 +10,7 @@ use super::recipe::Recipe;
 use super::survey::Survey;
 use super::{Notes, listed, same_name};
 
-const DEFAULT_FPS: f64 = 5.0;
+pub const DEFAULT_FPS: f64 = 5.0;
 /// The most slots that a frame gets unless the recipe asks for more.
 const USUAL_SLOTS: f64 = 100.0;
 
@@ -33,7 +33,6 @@ pub fn choose(recipe: &Recipe, surveys: &[Survey], notes: &mut Notes) -> Result<
         let exists = channels.iter().any(|channel| same_name(&channel.name, name));
         ensure!(exists, "no recording has the channel {name:?}; found {}", found());
     }
-    ensure!(!channels.is_empty(), "the recordings have no numeric channels");
     ensure!(channels.len() <= MAX_CHANNELS, "there are more than {MAX_CHANNELS} channels");
     Ok(channels)
 }

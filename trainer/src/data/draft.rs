@@ -9,7 +9,9 @@ use onset_io::{FileRule, Pattern};
 use toml::Value;
 
 use super::survey::Survey;
-use super::{Notes, Recipe, arrays, catalogue, channels, labels, listed, recordings, same_name};
+use super::{
+    Notes, Recipe, arrays, catalogue, channels, labels, listed, recordings, same_name, video,
+};
 
 pub fn draft(folder: &Path) -> Result<String> {
     let root = folder.canonicalize().with_context(|| folder.display().to_string())?;
@@ -39,6 +41,29 @@ pub fn draft(folder: &Path) -> Result<String> {
         writeln!(
             text,
             "# Set fps to the rate at which these features were taken.\n[arrays]\nstreams = {streams}"
+        )?;
+        return Ok(text);
+    }
+
+    let sensors = recipe.files.len();
+    let with_video = video::complete(&recipe, None, recipe.files.clone())?;
+    if with_video.last().is_some_and(|rule| rule.pattern.blanks("clip.mp4").is_some()) {
+        for rule in with_video.iter().take(sensors.min(with_video.len() - 1)) {
+            writeln!(text, "[[files]]\npattern = {}\n", quote(rule.pattern.as_str()))?;
+        }
+        writeln!(
+            text,
+            "[video]  # label each in NAME.labels.csv (start,end,label), or all in labels.csv"
+        )?;
+        writeln!(
+            text,
+            "backbone = {}  # or \"facebook/dinov2-small\", a folder, or \"none\"",
+            quote(video::USUAL_BACKBONE)
+        )?;
+        writeln!(text, "# crop = false  # show it the whole picture\n# motion = false\n")?;
+        writeln!(
+            text,
+            "# [split]\n# group = \"folder\"  # hold out whole folders, such as people"
         )?;
         return Ok(text);
     }

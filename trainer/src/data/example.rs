@@ -24,7 +24,7 @@ pub fn noise() -> Dataset {
         times: (1..=frames as i64).collect(),
         labels: labels.iter().copied().skip(slots - 1).step_by(slots).collect(),
         healthy: vec![true; frames],
-        content: Content::Samples { values, labels },
+        content: Content::Samples { values, labels, streams: Vec::new() },
         dropouts: false,
     };
     Dataset {
@@ -33,6 +33,7 @@ pub fn noise() -> Dataset {
         framing: onset::framer::Framing { period: onset::SECOND / 5, lateness: 0, slots },
         features: Features::Statistics { scales: vec![1.0; 3], triples: vec![[0, 1, 2]] },
         reading: None,
+        footage: None,
         faults: Default::default(),
         stretches: vec![stretch],
         notes: Vec::new(),

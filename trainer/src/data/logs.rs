@@ -29,10 +29,7 @@ pub fn rule(root: &Path, prefers_logs: bool) -> Result<Option<FileRule>> {
     let pattern = Pattern::try_from(PATTERN.to_owned()).expect("a valid pattern");
     let (files, tables) = (catalogue::files(root)?, FileRule::default());
     let is_log = |file: &String| pattern.blanks(file).is_some() && is_recording(&root.join(file));
-    let is_table = |file: &String| {
-        let open = || Table::open(Stream::open(&root.join(file))?, &tables);
-        tables.pattern.blanks(file).is_some() && !catalogue::is_labels(file) && open().is_ok()
-    };
+    let is_table = |file: &String| is_readable(root, file, &tables);
     let logs = files.iter().filter(|file| is_log(file)).count();
     // A few CSV files among logs with their DBC are conversions, made for labelling.
     let allowed = if VehicleFiles::in_folder(root)?.dbc.is_empty() { 1 } else { logs };
@@ -57,6 +54,15 @@ pub fn left_out(root: &Path, entries: &[catalogue::Entry]) -> Result<Option<Stri
     Ok((!files.is_empty()).then(|| {
         format!("left out {}; a recipe's [[files]] chooses the recordings", super::listed(files))
     }))
+}
+
+/// Whether `file` under `root` is a recording that `rule` reads.
+pub fn is_readable(root: &Path, file: &str, rule: &FileRule) -> bool {
+    let path = root.join(file);
+    let is_table = || Stream::open(&path).and_then(|stream| Table::open(stream, rule)).is_ok();
+    rule.pattern.blanks(file).is_some()
+        && !catalogue::is_labels(file)
+        && (is_recording(&path) || is_table())
 }
 
 /// Whether a file that the rule for logs takes in is no recording, as a program's `.log` is not.

@@ -16,22 +16,25 @@ mod split;
 mod stretch;
 mod summary;
 mod survey;
+mod video;
 mod workbook;
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use onset::features::{Extractor, Features};
 use onset::framer::Framing;
-use onset::{Channel, Kernel, Manifest};
+use onset::{Bundle, Channel, Kernel};
 use onset_io::Reading;
 use onset_io::csv::key;
 
 pub use classes::{Classes, Label};
 pub use logs::VehicleFiles;
-pub use recipe::{LabelRules, Recipe};
+pub use recipe::{Backbone, LabelRules, Recipe};
 pub use stretch::{Content, Part, Stretch};
+pub use video::Footage;
 
 /// What the user should know about their data.
 pub type Notes = Vec<String>;
@@ -44,6 +47,8 @@ pub struct Dataset {
     pub features: Features,
     /// How the files were read, unless they were arrays.
     pub reading: Option<Reading>,
+    /// The videos' backbone, if the recordings have videos.
+    pub footage: Option<Arc<Footage>>,
     pub stretches: Vec<Stretch>,
     /// The distinct faults of the channels, as in `speed stale`.
     pub faults: BTreeSet<String>,
@@ -52,13 +57,30 @@ pub struct Dataset {
 
 impl Dataset {
     /// Reads the data as `model` sees it. Only the parts that the recipe or the folders state are set.
-    pub fn for_model(recipe: &Recipe, model: &Manifest) -> Result<Self> {
+    pub fn for_model(recipe: &Recipe, model: &Bundle) -> Result<Self> {
         Self::read(recipe, Some(model))
     }
 
     /// Reads the data, divides it, and fits the channels' scales to the training part.
     pub fn for_training(recipe: &Recipe) -> Result<Self> {
-        let (mut data, origin) = (Self::read(recipe, None)?, recipe.origin.display());
+        Self::read(recipe, None)?.divided(recipe)
+    }
+
+    /// As [`Dataset::for_training`], but videos stay whole, and need no labels.
+    pub fn for_extraction(recipe: &Recipe) -> Result<Self> {
+        let mut data = Self::read(&Recipe { videos_need_no_labels: true, ..recipe.clone() }, None)?;
+        if data.footage.is_none() {
+            return data.divided(recipe);
+        }
+        data.stretches
+            .iter_mut()
+            .for_each(|stretch| stretch.part = stretch.part.or(Some(Part::Train)));
+        ranges::fit(&mut data);
+        Ok(data)
+    }
+
+    fn divided(self, recipe: &Recipe) -> Result<Self> {
+        let (mut data, origin) = (self, recipe.origin.display());
         let present: Vec<_> = (data.classes.names.iter().zip(data.class_frames(None)))
             .filter(|class| class.1 > 0)
             .collect();
@@ -90,9 +112,12 @@ impl Dataset {
         Ok(data)
     }
 
-    fn read(recipe: &Recipe, model: Option<&Manifest>) -> Result<Self> {
-        let load = if arrays::applies(recipe) { arrays::load } else { recordings::load };
-        let mut data = load(recipe, model, Notes::new())?;
+    fn read(recipe: &Recipe, model: Option<&Bundle>) -> Result<Self> {
+        let mut data = if arrays::applies(recipe) {
+            arrays::load(recipe, model.map(Bundle::manifest), Notes::new())?
+        } else {
+            recordings::load(recipe, model, Notes::new())?
+        };
         for stretch in &mut data.stretches {
             stretch.origin = (stretch.fingerprint()?, 0);
         }

@@ -11,7 +11,9 @@ const NOISY: f64 = 0.8;
 
 /// Sets the features' scales and each channel's `stuck_after`.
 pub fn fit(data: &mut Dataset) {
-    let Features::Statistics { triples, .. } = &data.features else { return };
+    if data.features.statistics().is_none() {
+        return;
+    }
     let (count, slot) =
         (data.channels.len(), seconds(data.framing.period) / data.framing.slots as f64);
     let mut variances = vec![0.0; count];
@@ -50,12 +52,17 @@ pub fn fit(data: &mut Dataset) {
         channel.stuck_after =
             (is_noisy && channel.timeout.is_some()).then_some((limit * 10.0).round() / 10.0);
     }
+    let (Features::Statistics { scales, triples } | Features::Camera { scales, triples, .. }) =
+        &mut data.features
+    else {
+        return;
+    };
     for triple in triples {
         let shared = triple.iter().map(|&channel| variances[channel]).sum::<f64>() / 3.0;
         triple.iter().for_each(|&channel| variances[channel] = shared);
     }
-    let scales = variances
+    *scales = variances
         .iter()
-        .map(|variance| Some(variance.sqrt() as f32).filter(|s| *s > 1e-20).unwrap_or(1.0));
-    data.features = Features::Statistics { scales: scales.collect(), triples: triples.clone() };
+        .map(|variance| Some(variance.sqrt() as f32).filter(|s| *s > 1e-20).unwrap_or(1.0))
+        .collect();
 }

@@ -10,6 +10,7 @@ use onset_io::{FileRule, TimeUnit, Vehicle};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::logs::{self, VehicleFiles};
+use super::video::VideoRules;
 use crate::settings::Settings;
 
 /// The recipe that a data folder may hold.
@@ -38,6 +39,9 @@ pub struct Recipe {
     #[serde(skip)]
     pub vehicle: Arc<Vehicle>,
     pub arrays: Option<ArrayRules>,
+    pub video: Option<VideoRules>,
+    #[serde(skip)]
+    pub videos_need_no_labels: bool,
     pub channels: ChannelRules,
     pub channel: BTreeMap<String, ChannelRule>,
     pub labels: LabelRules,
@@ -121,6 +125,13 @@ pub struct ArrayRules {
     pub name: Option<String>,
 }
 
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Backbone {
+    /// For videos: a model on Hugging Face, a folder with its files, or none [default: the recipe's, or timm/resnet18.a1_in1k]
+    #[arg(long, value_name = "MODEL", hide = !cfg!(feature = "video"))]
+    backbone: Option<String>,
+}
+
 /// A list of texts or numbers.
 fn names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
     let text = |value: toml::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
@@ -181,9 +192,10 @@ impl Recipe {
             return Ok(Self { origin: data.into(), root: data.into(), ..Self::default() });
         }
         let endings = ["csv", "log", "asc", "blf", "mf4", "mcap", "npy"];
-        let is_recording = data
-            .extension()
-            .is_some_and(|own| endings.iter().any(|ending| own.eq_ignore_ascii_case(ending)));
+        let is_recording = onset::is_video(data)
+            || data
+                .extension()
+                .is_some_and(|own| endings.iter().any(|ending| own.eq_ignore_ascii_case(ending)));
         ensure!(
             is_folder || !is_recording,
             "{}: give the recordings' folder or a recipe, not one file",
@@ -195,9 +207,16 @@ impl Recipe {
     fn read(file: &Path) -> Result<Self> {
         let text = onset_io::read_text(file)?;
         let mut recipe: Self = onset_io::parse_toml(&text).map_err(anyhow::Error::msg)?;
+        if let Some(VideoRules { backbone, .. }) = &mut recipe.video
+            && let folder = file.with_file_name(&backbone)
+            && folder.is_dir()
+        {
+            *backbone = folder.to_string_lossy().into();
+        }
+        let cache = recipe.video.as_mut().and_then(|video| video.cache.as_mut());
         let (folder, plain) = (
             file.parent().unwrap_or(file),
-            [&mut recipe.root].into_iter().chain(&mut recipe.profile),
+            [&mut recipe.root].into_iter().chain(&mut recipe.profile).chain(cache),
         );
         for (path, is_dbc) in
             plain.map(|path| (path, false)).chain(recipe.dbc.iter_mut().map(|path| (path, true)))
@@ -217,6 +236,13 @@ impl Recipe {
         ensure!(recipe.root.is_dir(), "its root, {}, is not a folder", recipe.root.display());
         (recipe.origin, recipe.is_written) = (file.into(), true);
         Ok(recipe)
+    }
+
+    /// Takes the backbone that the command line names, if it names one.
+    pub fn set_backbone(&mut self, given: &Backbone) {
+        if let Some(backbone) = &given.backbone {
+            self.video.get_or_insert_default().backbone.clone_from(backbone);
+        }
     }
 
     /// What the recipe says about a channel.

@@ -42,8 +42,8 @@ impl Part {
 
 #[derive(Clone, Debug)]
 pub enum Content {
-    /// For each slot, each channel's held value, and the slot's label.
-    Samples { values: Vec<f32>, labels: Vec<Label> },
+    /// For each slot, each channel's held value, and the slot's label. For each frame, a camera's streams.
+    Samples { values: Vec<f32>, labels: Vec<Label>, streams: Vec<f32> },
     /// One file for each stream, read from row `first` on as needed.
     Arrays { streams: Arc<[Array]>, first: usize },
 }
@@ -81,9 +81,10 @@ impl Stretch {
             frames.start * (length / self.len())..frames.end * (length / self.len())
         };
         let content = match &self.content {
-            Content::Samples { values, labels } => Content::Samples {
+            Content::Samples { values, labels, streams } => Content::Samples {
                 values: values[part_of(values.len())].into(),
                 labels: labels[part_of(labels.len())].into(),
+                streams: streams[part_of(streams.len())].into(),
             },
             Content::Arrays { streams, first } => {
                 Content::Arrays { streams: streams.clone(), first: first + frames.start }
@@ -100,6 +101,13 @@ impl Stretch {
             content,
             dropouts: self.dropouts,
         }
+    }
+
+    /// A frame's streams, if there is a camera.
+    pub fn camera(&self, frame: usize) -> &[f32] {
+        let Content::Samples { streams, .. } = &self.content else { return &[] };
+        let width = streams.len() / self.len();
+        &streams[frame * width..][..width]
     }
 
     /// The runs of frames that have the same key, with that key.
@@ -128,6 +136,9 @@ impl Stretch {
                 samples
                     .zip(features.chunks_mut(count))
                     .for_each(|(samples, row)| extractor.extract(samples, row));
+                for (frame, row) in frames.clone().zip(features.chunks_mut(count)) {
+                    row[extractor.stream_range()].copy_from_slice(self.camera(frame));
+                }
             }
             Content::Arrays { streams, first } => {
                 let mut column = 0;
@@ -156,7 +167,9 @@ impl Stretch {
             hash.update(values.iter().flat_map(|v| v.to_le_bytes()).collect::<Vec<_>>())
         };
         match &self.content {
-            Content::Samples { values, .. } => values.chunks(4096).for_each(add),
+            Content::Samples { values, streams, .. } => {
+                values.chunks(4096).chain(streams.chunks(4096)).for_each(add)
+            }
             Content::Arrays { streams, first } => {
                 for row in [*first, first + self.len() / 2, first + self.len() - 1] {
                     streams.iter().try_for_each(|stream| {

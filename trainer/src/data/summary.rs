@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use onset::features::Features;
 use onset::seconds;
 
 use super::{Dataset, Part, listed};
@@ -17,15 +16,13 @@ impl fmt::Display for Dataset {
             (1e4 / period).round() / 1e4,
             self.feature_count()
         )?;
-        match &self.features {
-            Features::Given { streams } => {
-                writeln!(
-                    f,
-                    "Streams: {}",
-                    listed(streams.iter().map(|(name, width)| format!("{name} ({width})")))
-                )?;
-            }
-            Features::Statistics { triples, .. } => self.write_channels(triples, f)?,
+        let streams =
+            self.features.streams().iter().map(|(name, width)| format!("{name} ({width})"));
+        if streams.len() > 0 {
+            writeln!(f, "Streams: {}", listed(streams))?;
+        }
+        if let Some((_, triples)) = self.features.statistics() {
+            self.write_channels(triples, f)?;
         }
 
         let width = self.classes.names.iter().map(|name| name.chars().count()).fold(12, usize::max);

@@ -34,7 +34,10 @@ impl Survey {
     /// A survey of the channels that the recipe chooses, or of `channels` if a model has chosen.
     pub fn of(entry: &Entry, recipe: &Recipe, channels: Option<Wishes>) -> Result<Self> {
         let (mut survey, mut left_out) = (Self::default(), recipe.channels.ignore.clone());
-        for (path, rule) in &entry.files {
+        if entry.sensors().is_empty() {
+            return Ok(survey);
+        }
+        for (path, rule) in &entry.sensors() {
             if FileKind::of(path)? == FileKind::Table {
                 survey.read_words(
                     Table::open(Stream::open(path)?, rule)?,

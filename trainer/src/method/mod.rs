@@ -8,6 +8,7 @@ pub mod student;
 mod teacher;
 #[cfg(test)]
 mod tests;
+mod trials;
 
 use anyhow::{Result, ensure};
 use candle_core::Tensor;
@@ -34,6 +35,13 @@ pub struct Steps {
     sentinel: usize,
 }
 
+impl Steps {
+    fn of(teacher: usize, sentinel: usize, settings: &Settings) -> Self {
+        let student = if settings.paper_student { teacher } else { teacher + teacher / 2 };
+        Self { teacher, mask: teacher.div_ceil(8), student, sentinel }
+    }
+}
+
 /// Everything that the stages of one fit share.
 pub struct Plan<'a> {
     pub settings: &'a Settings,
@@ -53,8 +61,10 @@ impl<'a> Plan<'a> {
         let sampler = Sampler::new(data, Standard::fit(data)?, settings.augment, settings.history);
         ensure!(sampler.labelled().frame_count() > 0, "no training frame has a label");
         let teacher = settings.teacher_steps(sampler.labelled().frame_count());
-        let student = if settings.paper_student { teacher } else { teacher + teacher / 2 };
-        let steps = Steps { teacher, mask: teacher.div_ceil(8), student, sentinel: 3 * teacher };
+        // With only a camera, the sentinel has no fault to learn but that there is none.
+        let is_camera_alone = data.features.has_camera() && data.channels.len() == 1;
+        let sentinel = if is_camera_alone { 60 } else { 3 * teacher };
+        let steps = Steps::of(teacher, sentinel, settings);
         Ok(Self {
             settings,
             shape: settings.shape(

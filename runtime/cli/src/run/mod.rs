@@ -1,11 +1,13 @@
 //! `onset run`
 
+#[cfg(feature = "video")]
+mod video;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, ensure};
-use onset::features::Features;
 use onset::pipeline::{Counts, Source};
 use onset::{Bundle, Detector, Manifest, Output};
 use onset_io::{Paced, Recording};
@@ -29,9 +31,42 @@ pub struct Arguments {
     /// Play files in real time
     #[arg(long)]
     realtime: bool,
+    /// Write a copy of the video with the results drawn on it
+    #[arg(long, value_name = "FILE", hide = !cfg!(feature = "video"))]
+    overlay: Option<PathBuf>,
     /// Where the network runs
     #[arg(long, default_value = "auto")]
     device: Device,
+}
+
+/// What a model is run on.
+enum Kind {
+    Samples,
+    Features,
+    #[cfg(feature = "video")]
+    Video(Box<onset_video::Eye>),
+}
+
+impl Kind {
+    fn of(bundle: &Bundle, arguments: &Arguments) -> Result<Self> {
+        let Manifest { features, channels, .. } = bundle.manifest();
+        let is_given = features::are_given(&arguments.inputs.paths);
+        ensure!(
+            arguments.overlay.is_none() || (features.has_camera() && !is_given),
+            "--overlay needs a model that reads a camera, and a video to draw on"
+        );
+        match (features.has_camera(), features.sensors(channels).is_empty()) {
+            (false, false) => Ok(Self::Samples),
+            (has_camera, true) if is_given || !has_camera => Ok(Self::Features),
+            #[cfg(feature = "video")]
+            _ => Ok(Self::Video(video::eye(bundle, arguments)?.into())),
+            #[cfg(not(feature = "video"))]
+            _ => anyhow::bail!(
+                "it reads a camera, but this onset was built without video; build it with \
+                 `cargo build --release -p onset-cli --features video`"
+            ),
+        }
+    }
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
@@ -39,6 +74,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let bundle = Bundle::open(&arguments.model)?;
     let detector = device::detector(&bundle, arguments.device)
         .with_context(|| arguments.model.display().to_string())?;
+    let kind =
+        Kind::of(&bundle, &arguments).with_context(|| arguments.model.display().to_string())?;
     let manifest = bundle.into_manifest();
 
     let mut terminal = Terminal::new(&arguments.terminal, &detector, &manifest);
@@ -52,28 +89,30 @@ pub fn run(arguments: Arguments) -> Result<()> {
             .context("stdout")
     };
     let mut written = Ok(());
-    let mut sink = |output: Output, is_watched: bool| {
+    let sink = |output: Output, is_watched: bool| {
         if written.is_ok() {
             written =
                 print(output, is_watched).inspect_err(|_| stop.store(true, Ordering::Relaxed));
         }
     };
 
-    let read = match &manifest.features {
-        Features::Given { streams } => {
-            outputs.require_pace(false)?;
-            let (paths, mut sent) = (&arguments.inputs.paths, Ok(()));
-            let read = features::run(detector, &manifest, streams, paths, &stop, |output| {
+    let read = match kind {
+        Kind::Samples => run_on_samples(&arguments, detector, &manifest, &stop, &mut outputs, sink),
+        Kind::Features => {
+            let (paths, mut sent, mut sink) = (&arguments.inputs.paths, Ok(()), sink);
+            outputs.require_pace(features::is_pipe(&paths[0]))?;
+            let read = features::run(detector, &manifest, paths, &stop, |output, is_watched| {
                 if sent.is_ok() {
                     sent = outputs.write(&manifest, output);
                     outputs.send_status(&manifest);
                 }
-                sink(output, false)
+                sink(output, is_watched)
             });
             sent.and(read)
         }
-        Features::Statistics { .. } => {
-            run_on_samples(&arguments, detector, &manifest, &stop, &mut outputs, sink)
+        #[cfg(feature = "video")]
+        Kind::Video(eye) => {
+            video::run(&arguments, detector, *eye, &manifest, &stop, &mut outputs, sink)
         }
     };
     written?;
@@ -87,31 +126,53 @@ pub fn run(arguments: Arguments) -> Result<()> {
 
 /// `sink` is also told whether somebody may be waiting for the output.
 fn run_on_samples(
-    Arguments { inputs, realtime, .. }: &Arguments,
+    arguments: &Arguments,
     mut detector: Detector,
     manifest: &Manifest,
     stop: &Arc<AtomicBool>,
     outputs: &mut Outputs,
     mut sink: impl FnMut(Output, bool),
 ) -> Result<()> {
-    let options = inputs.options(stop)?;
-    let mut recording = match Recording::open_with(&inputs.paths, manifest, &options) {
+    let (inputs, options) = (&arguments.inputs, arguments.inputs.options(stop)?);
+    let recording = match Recording::open_with(&inputs.paths, manifest, &options) {
         Err(_) if stop.load(Ordering::Relaxed) => return Ok(()),
         opened => opened?,
     };
     recording.notes().iter().for_each(|note| tell("note", note));
     detector.set_timeouts(&options.vehicle.paced(&manifest.channels));
-    let is_watched = *realtime || recording.has_pipe();
+    let is_watched = arguments.realtime || recording.has_pipe();
     outputs.require_pace(is_watched)?;
-    let sink = |output: Output| sink(output, is_watched);
-    let (counts, read) = if *realtime && !recording.is_live() {
-        let mut paced = Paced::new(recording);
+    play(arguments, detector, recording, manifest, stop, outputs, |output| sink(output, is_watched))
+}
+
+/// A source with something to say once the run is over.
+trait Watched: Source<Error = onset_io::Error> + Send {
+    fn warnings(&self) -> Vec<String>;
+}
+
+impl Watched for Recording {
+    fn warnings(&self) -> Vec<String> {
+        Recording::warnings(self)
+    }
+}
+
+fn play(
+    Arguments { inputs, realtime, .. }: &Arguments,
+    detector: Detector,
+    mut source: impl Watched,
+    manifest: &Manifest,
+    stop: &AtomicBool,
+    outputs: &mut Outputs,
+    sink: impl FnMut(Output),
+) -> Result<()> {
+    let (counts, read) = if *realtime && !source.is_live() {
+        let mut paced = Paced::new(source);
         let outcome = outputs.run((detector, manifest), &mut paced, stop, sink)?;
         warn(paced.source(), outcome.0);
         outcome
     } else {
-        let outcome = outputs.run((detector, manifest), &mut recording, stop, sink)?;
-        warn(&recording, outcome.0);
+        let outcome = outputs.run((detector, manifest), &mut source, stop, sink)?;
+        warn(&source, outcome.0);
         outcome
     };
     read?;
@@ -124,8 +185,8 @@ fn run_on_samples(
     Ok(())
 }
 
-fn warn(recording: &Recording, counts: Counts) {
-    recording.warnings().iter().for_each(|warning| tell("warning", warning));
+fn warn(source: &impl Watched, counts: Counts) {
+    source.warnings().iter().for_each(|warning| tell("warning", warning));
     let Counts { dropped_inputs, dropped_frames, late_samples, .. } = counts;
     if dropped_inputs + dropped_frames > 0 {
         tell(

@@ -72,9 +72,9 @@ pub(super) fn values(manifest: &Manifest, status: &Status) -> Values {
         None if health.is_ok() => 0.0,
         Some(Fault::Missing) => 1.0,
         Some(Fault::Stale) => 2.0,
-        Some(Fault::Stuck) => 3.0,
+        Some(Fault::Stuck | Fault::Frozen) => 3.0,
         Some(Fault::NonFinite) => 4.0,
-        Some(Fault::OutOfRange) => 5.0,
+        Some(Fault::OutOfRange | Fault::Black) => 5.0,
         None => 6.0,
     };
     let confidence = status.confidence(manifest);
