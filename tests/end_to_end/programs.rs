@@ -13,8 +13,10 @@ pub const DRIVE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../models/simulate
 
 /// Cargo builds no other package's programs for a test, so it is asked here.
 static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
-    let built =
-        Command::new(env!("CARGO")).args(["build", "--release", "--workspace", "--quiet"]).status();
+    let built = Command::new(env!("CARGO"))
+        .args(["build", "--release", "--workspace", "--quiet"])
+        .args(cfg!(feature = "video").then_some("--features=onset-cli/video,onset-train/video"))
+        .status();
     assert!(built.unwrap().success());
     Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("release")
 });
