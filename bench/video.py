@@ -22,7 +22,8 @@ def cpu_seconds() -> float:
 def main() -> None:
     gather()
     bundle, rows = FOLDER / "speed.onset", []
-    data = recipe("timm/resnet18.a1_in1k", split='train = ["p1_*"]')
+    data = recipe("timm/resnet18.a1_in1k")
+    data.write_text(data.read_text() + '[[files]]\npattern = "p4_Fall_{clip}.mp4"\n')
     call("onset-train", "fit", data, "--out", bundle, "--fps", RATE, "--steps", 5)
     for size in SIZES:
         video = FOLDER / f"{size}.mp4"

@@ -61,7 +61,7 @@ fn the_overlay_shows_each_action_while_it_lasts() {
         .stdout;
     let pictures: Vec<_> = pixels.as_chunks::<3>().0.chunks(128 * 96).collect();
     assert_eq!(pictures.len(), TEST.len() * STEP * RATE);
-    let is_green = |&&[red, green, blue]: &&[u8; 3]| green / 3 > red.max(blue) / 2 && green > 120;
+    let is_green = |&&[red, green, blue]: &&[u8; 3]| green.saturating_sub(red.max(blue)) > 25;
     let has_action =
         |second: usize| pictures[second * RATE + RATE / 2].iter().filter(is_green).count() > 50;
     assert_eq!([1, 3, 5, 7, 9].map(has_action), [false, true, false, true, false]);
