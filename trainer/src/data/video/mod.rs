@@ -22,7 +22,6 @@ pub const USUAL_BACKBONE: &str = "timm/resnet18.a1_in1k";
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[cfg_attr(not(feature = "video"), expect(dead_code, reason = "the recipe is still checked"))]
 pub struct VideoRules {
     /// A folder, a model on Hugging Face, or `none`.
     pub backbone: String,
