@@ -121,7 +121,11 @@ def memory() -> Iterator[list[str]]:
     ]
     for megabytes in [10, 1000]:
         path = repeated(log, megabytes)
-        commands: list[list[object]] = [["run", ROOT / "models/driving.onset"], ["signals"], ["convert"]]
+        commands: list[list[object]] = [
+            ["run", ROOT / "models/driving.onset"],
+            ["signals"],
+            ["convert"],
+        ]
         yield [
             str(megabytes),
             *(f"{onset(*command, path, *options)[1]:.1f}" for command in commands),

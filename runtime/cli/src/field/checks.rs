@@ -32,6 +32,9 @@ pub fn fits(bundle: &Bundle, config: &Config, board: &Board) -> Result<f64> {
             board: board.name.clone(),
         });
     }
+    if manifest.features.has_camera() {
+        return Err(Error::Other("the service runs no camera model; use `onset run`".into()));
+    }
     if manifest.channels.is_empty() {
         return Err(Error::Channels(
             "it reads no channels, but features that are computed elsewhere".into(),
