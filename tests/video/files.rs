@@ -67,6 +67,8 @@ fn the_overlay_shows_each_action_while_it_lasts() {
     assert_eq!([1, 3, 5, 7, 9].map(has_action), [false, true, false, true, false]);
 
     TRAINED.refuses("onset run model.onset test.mp4 --overlay ./test.mp4", &["would replace"]);
+    TRAINED.write("kept.mp4", "earlier footage");
+    TRAINED.refuses("onset run model.onset test.mp4 --overlay kept.mp4", &["already there"]);
     TRAINED.refuses("onset run model.onset test.mp4 --overlay no/out.mp4", &["no/out.mp4"]);
     TRAINED.refuses("onset run DRIVING DRIVE --overlay out.mp4", &["reads a camera"]);
 }

@@ -76,6 +76,14 @@ pub fn run(
             if data.footage.is_some() {
                 session = name_after_video(stretch, &mut taken);
                 save_streams(&data, &frames, &out, &session)?;
+                if data.channels.len() > 1 {
+                    // Beside sensors, `onset run` must know which frame the first row is.
+                    let start = onset::seconds(stretch.times[0] - data.framing.period / 2);
+                    fs::write(
+                        out.join(format!("{}/{session}.start", data.features.streams()[0].0)),
+                        start.to_string(),
+                    )?;
+                }
             } else {
                 sampler.standard.apply(&mut frames);
                 save(&out.join(format!("features/{session}.npy")), &frames, features)?;

@@ -105,7 +105,7 @@ impl OnsetDetector {
 
     pub(crate) fn check_features(&self, count: usize) -> Result<(), Failure> {
         match self.manifest.network.features {
-            _ if !self.channels.is_empty() => {
+            _ if !self.manifest.features.sensors(&self.manifest.channels).is_empty() => {
                 Err(Failure::argument("this model reads samples of channels, not features"))
             }
             wanted if wanted == count => Ok(()),

@@ -201,7 +201,7 @@ pub fn unknown_channel(manifest: &Manifest, channel: impl Debug) -> PyErr {
 
 pub fn check_features(manifest: &Manifest, count: usize) -> PyResult<()> {
     match manifest.network.features {
-        _ if !manifest.channels.is_empty() => {
+        _ if !manifest.features.sensors(&manifest.channels).is_empty() => {
             Err(error("this model reads samples of channels, not features"))
         }
         wanted if wanted == count => Ok(()),

@@ -79,6 +79,12 @@ impl Address {
             _ if SCHEMES.contains(&scheme) && rest.starts_with("//") => {
                 return Ok(Self::Url(text.into()));
             }
+            _ if rest.starts_with("//") => {
+                return Err(Error::new(
+                    Self::Url(text.into()),
+                    format!("a URL starts with one of {}", SCHEMES.join(", ")),
+                ));
+            }
             _ => return Ok(Self::File(input.into())),
         };
         let address = address.filter(|_| !rest.trim().is_empty());
@@ -131,7 +137,11 @@ impl fmt::Display for Address {
             Self::File(path) | Self::Pipe(path) | Self::V4l2(path, _) => path.display().fmt(f),
             Self::Url(url) => {
                 let (scheme, rest) = url.split_once("://").unwrap_or_default();
-                let place = rest.rsplit('@').next().and_then(|place| place.split('?').next());
+                // A password may be before the host, or among parameters in the query or the path.
+                let place = rest
+                    .rsplit('@')
+                    .next()
+                    .and_then(|place| place.split(['?', '&', '=', ';']).next());
                 write!(f, "{scheme}://{}", place.unwrap_or_default())
             }
             Self::Csi(sensor, _) => write!(f, "csi:{sensor}"),

@@ -44,6 +44,14 @@ pub(crate) fn decoder(address: &Address) -> Command {
         Address::Url(url) if url.starts_with("rtsp") => {
             command.args(["-rtsp_flags", "prefer_tcp", "-i", url])
         }
+        // What a web server has stored would otherwise come faster than the live clock.
+        Address::Url(url) if url.starts_with("http") => command.args(["-re", "-i", url]),
+        // ffmpeg listens on every interface, whatever host a unicast URL names.
+        Address::Url(url)
+            if ["udp://127.0.0.1:", "udp://localhost:"].iter().any(|own| url.starts_with(own)) =>
+        {
+            command.args(["-localaddr", "127.0.0.1", "-i", url])
+        }
         Address::Url(url) => command.args(["-i", url]),
         Address::Csi(..) | Address::Gstreamer(_) => {
             command.args(["-f", "matroska", "-i", "pipe:0"])
@@ -59,6 +67,9 @@ pub(crate) fn decoder(address: &Address) -> Command {
 /// GStreamer, writing raw pictures and their stamps for the decoder, if the address needs it.
 pub(crate) fn feeder(address: &Address) -> Option<Command> {
     let pipeline = match address {
+        Address::Gstreamer(pipeline) if pipeline.contains("filesrc") => {
+            format!("{pipeline} ! identity sync=true")
+        }
         Address::Gstreamer(pipeline) => pipeline.clone(),
         Address::Csi(sensor, mode) => {
             let [width, height] = mode.map_or([1280, 720], |mode| mode.size);

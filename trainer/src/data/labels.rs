@@ -268,6 +268,11 @@ impl LabelFile {
         let [first, last] = survey.span.unwrap_or_default();
         let rows: Vec<_> =
             rows.iter().filter_map(|row| Some((*row, row.times.as_ref()?))).collect();
+        // A video's labels count from its start. A `.start` that is no number is refused with the video.
+        let stated = entry.video().and_then(|video| {
+            onset_io::read_text(&video.with_extension("start")).ok()?.trim().parse().ok()
+        });
+        let stated = stated.map(nanoseconds);
         // Seconds come first: milliseconds read as seconds do not fit, but the reverse would.
         let units = self
             .rule
@@ -288,7 +293,7 @@ impl LabelFile {
                     continue;
                 }
             };
-            for origin in [0, first] {
+            for origin in stated.map_or([0, first], |start| [start, 0]) {
                 let shift = |i: &Interval| Interval {
                     start: i.start.saturating_add(origin),
                     end: i.end.saturating_add(origin),
@@ -298,7 +303,7 @@ impl LabelFile {
                 let Some(outside) =
                     shifted.iter().position(|i| i.start > last || i.end <= first || i.end > latest)
                 else {
-                    return Ok((shifted, origin != 0));
+                    return Ok((shifted, origin != 0 && stated.is_none()));
                 };
                 let (place, name, [first, last]) =
                     (&rows[outside].0.place, &entry.name, [first, last].map(seconds));

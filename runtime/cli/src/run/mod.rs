@@ -55,6 +55,12 @@ impl Kind {
             arguments.overlay.is_none() || (features.has_camera() && !is_given),
             "--overlay needs a model that reads a camera, and a video to draw on"
         );
+        // Refused here, since the readers' messages would print its password.
+        let is_url = |path: &PathBuf| path.to_string_lossy().contains("://");
+        ensure!(
+            features.has_camera() || !arguments.inputs.paths.iter().any(is_url),
+            "it reads no camera, so no URL"
+        );
         match (features.has_camera(), features.sensors(channels).is_empty()) {
             (false, false) => Ok(Self::Samples),
             (has_camera, true) if is_given || !has_camera => Ok(Self::Features),
@@ -100,6 +106,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
         Kind::Samples => run_on_samples(&arguments, detector, &manifest, &stop, &mut outputs, sink),
         Kind::Features => {
             let (paths, mut sent, mut sink) = (&arguments.inputs.paths, Ok(()), sink);
+            ensure!(
+                !arguments.realtime || features::is_pipe(&paths[0]),
+                "--realtime does not pace .npy files; pipe them in as features:-"
+            );
             outputs.require_pace(features::is_pipe(&paths[0]))?;
             let read = features::run(detector, &manifest, paths, &stop, |output, is_watched| {
                 if sent.is_ok() {

@@ -76,8 +76,10 @@ fn check(path: &Path, address: &Address) -> std::result::Result<(), String> {
         _ if !is_video(path) => {
             Err(format!("an overlay's name ends in one of {}", VIDEO_ENDINGS.join(", ")))
         }
-        // Nothing is replaced or left behind before the first picture has come.
-        _ if existing.is_some() => Ok(()),
+        _ if existing.is_some() => {
+            Err("a file is already there; remove it, or choose another name".into())
+        }
+        // Nothing is left behind before the first picture has come.
         _ => File::create(path)
             .and_then(|_| std::fs::remove_file(path))
             .map_err(|error| error.to_string()),
