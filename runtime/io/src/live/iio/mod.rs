@@ -1,5 +1,7 @@
 //! A sensor of Linux's Industrial I/O subsystem, read through its buffer.
 
+mod element;
+
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -10,11 +12,11 @@ use rustc_hash::FxHashMap;
 use rustix::fs::{Mode, OFlags};
 
 use super::{Clock, Device, Trouble};
-use crate::bytes::{Coding, mask, whole};
 use crate::csv::Column;
 use crate::feed::Sink;
 use crate::mapping::Mapping;
 use crate::{FileRule, Signal};
+use element::Element;
 
 /// Scans that the kernel keeps, and that are read at once.
 const KEPT: &str = "1024";
@@ -27,53 +29,6 @@ const UNITS: [(&str, &str, f64); 5] = [
     ("pressure", "kPa", 1.0),
     ("temp", "°C", 1e-3),
 ];
-
-/// One channel of a scan.
-struct Element {
-    /// `None` for the kernel's timestamp.
-    signal: Option<u32>,
-    at: usize,
-    size: usize,
-    is_big_endian: bool,
-    coding: Coding,
-    bits: u32,
-    shift: u32,
-    offset: f64,
-    scale: f64,
-}
-
-impl Element {
-    /// From a type such as `le:s12/16>>4`.
-    fn parse(kind: &str) -> Option<Self> {
-        let (order, rest) = kind.split_once(':')?;
-        let (sizes, shift) = rest.get(1..)?.split_once(">>").unwrap_or((&rest[1..], "0"));
-        let (bits, storage) = sizes.split_once('/')?;
-        let [bits, storage, shift] =
-            [bits.parse::<u32>().ok()?, storage.parse().ok()?, shift.parse().ok()?];
-        let coding = match rest.as_bytes()[0].to_ascii_lowercase() {
-            b's' => Coding::Signed,
-            b'f' => Coding::Float,
-            _ => Coding::Unsigned,
-        };
-        let (size, is_big_endian) = (storage as usize / 8, order == "be");
-        let is_sound = [8, 16, 32, 64].contains(&storage) && bits <= storage && shift < storage;
-        is_sound.then_some(Self {
-            signal: None,
-            at: 0,
-            size,
-            is_big_endian,
-            coding,
-            bits,
-            shift,
-            offset: 0.0,
-            scale: 1.0,
-        })
-    }
-
-    fn raw(&self, scan: &[u8]) -> u64 {
-        (whole(&scan[self.at..][..self.size], self.is_big_endian) >> self.shift) & mask(self.bits)
-    }
-}
 
 pub(super) struct Iio {
     name: String,
