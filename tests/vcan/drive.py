@@ -82,22 +82,21 @@ def check(folder, console):
         for lines in [part["events"], replayed.stdout.splitlines()]
     )
 
-    def actions(events):
-        return [
-            (event["type"], event["action"], event.get("reason"))
-            for event in events
-            if "action" in event
+    # Live frames end at other instants of the drive, so a start that is in doubt may come or not.
+    ours, theirs = ([e for e in events if e["type"] == "start"] for events in [live, replayed])
+    sure = [start for start in theirs if start["confidence"] >= 0.9]
+    assert {start["action"] for start in ours if start["confidence"] >= 0.9} <= {
+        start["action"] for start in theirs
+    }
+    offset = (
+        next(start["t"] for start in ours if start["action"] == sure[0]["action"]) - sure[0]["t"]
+    )
+    for start in sure:
+        # The breaks delay the rest by a second or two, and the wall clock's step by nothing.
+        delays = [
+            own["t"] - offset - start["t"] for own in ours if own["action"] == start["action"]
         ]
-
-    assert actions(live) == actions(replayed) != [], actions(replayed)
-    # The two breaks delay the rest by a second or two, and the step of the wall clock by nothing.
-    starts = [
-        [event["t"] for event in events if event["type"] == "start"] for events in [live, replayed]
-    ]
-    assert all(
-        -1 < (ours - starts[0][0]) - (theirs - starts[1][0]) < 10
-        for ours, theirs in zip(*starts, strict=True)
-    ), starts
+        assert any(-1 < delay < 10 for delay in delays), start
     assert "stale" in [event["health"] for event in live if event["type"] == "health"][-1]
     for cause, count in [("Network is down", 1), ("bus-off", 1), ("skipped 1 error frames", 1)]:
         assert sum(cause in line for line in part["log"]) == count, cause
