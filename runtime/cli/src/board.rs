@@ -124,6 +124,16 @@ impl Board {
     }
 }
 
+/// Returns to the system what loading a bundle left free, which the allocator would otherwise keep.
+#[allow(unsafe_code)]
+pub fn release_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointer, and touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
+
 #[allow(unsafe_code)]
 fn set_fifo(priority: i32) -> io::Result<()> {
     let parameters = libc::sched_param { sched_priority: priority };

@@ -83,6 +83,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let kind =
         Kind::of(&bundle, &arguments).with_context(|| arguments.model.display().to_string())?;
     let manifest = bundle.into_manifest();
+    crate::board::release_memory();
 
     let mut terminal = Terminal::new(&arguments.terminal, &detector, &manifest);
     let mut outputs = Outputs::open(&arguments.outputs, &manifest)?;

@@ -140,6 +140,7 @@ impl<'a> Keeper<'a> {
         let vehicle = checks::vehicle(self.config, &bundle)?;
         let detector = device::detector(&bundle, self.board.device)?;
         let mut manifest = bundle.into_manifest();
+        crate::board::release_memory();
         manifest.channels = vehicle.paced(&manifest.channels);
         let (runs_on, fallback, file) =
             (detector.runs_on(), detector.fallback(), self.store.hold(installed)?);
