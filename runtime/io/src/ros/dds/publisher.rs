@@ -16,8 +16,9 @@ use crate::{Error, Format, Result};
 const DEPTH: i32 = 256;
 /// How often diagnostics go out while they say the same.
 const DIAGNOSE: Duration = Duration::from_secs(1);
-/// How long the end of a run waits for subscribers to get its last messages.
-const PARTING: Duration = Duration::from_millis(250);
+/// How long the end of a run waits for subscribers to get its last messages. A lost one is only
+/// missed at the next heartbeat, which can be a second away.
+const PARTING: Duration = Duration::from_secs(2);
 
 /// `std_msgs/Float64MultiArray`
 #[derive(Serialize)]
@@ -149,10 +150,15 @@ impl Publisher {
     /// Says that Onset has stopped, at the level `STALE`.
     pub fn finish(mut self) {
         self.diagnose(3, "stopped".into(), Vec::new());
+        let deadline = Instant::now() + PARTING;
+        let left = || deadline.saturating_duration_since(Instant::now());
         for writer in [&self.frames, &self.events, &self.action] {
-            drop(writer.wait_for_acknowledgments(PARTING));
+            drop(writer.wait_for_acknowledgments(left()));
         }
-        drop(self.diagnostics.wait_for_acknowledgments(PARTING));
+        for writer in [&self.probabilities, &self.uncertainty] {
+            drop(writer.wait_for_acknowledgments(left()));
+        }
+        drop(self.diagnostics.wait_for_acknowledgments(left()));
     }
 
     fn diagnose(&mut self, level: u8, message: String, values: Vec<(&'static str, String)>) {
