@@ -53,11 +53,11 @@ def test_published_results_are_those_of_run(peer, model, table, expected):
     with start(ONSET, "run", MODEL, "-", "--ros-out", "/car/onset") as process:
         wait_until(lambda: all(reader.get_matched_publications() for reader in readers.values()))
         time.sleep(1)
-        # A few seconds at a time, so that the publisher's history never overflows.
-        for first in range(0, len(table), 400):
-            process.stdin.write(table.iloc[first : first + 400].to_csv(header=first == 0))
+        # A few frames at a time, as from a vehicle. A flood overflows the subscriber's socket.
+        for first in range(0, len(table), 20):
+            process.stdin.write(table.iloc[first : first + 20].to_csv(header=first == 0))
             process.stdin.flush()
-            wait_until(lambda: has(first // 4))  # noqa: B023
+            wait_until(lambda: has(first // 4 - 20))  # noqa: B023
     frames, events = split(expected)
     wait_until(lambda: has(len(frames)) and got["diagnostics"][-1].status[0].level == 3)
 

@@ -19,9 +19,6 @@ const DIAGNOSE: Duration = Duration::from_secs(1);
 /// How long the end of a run waits for subscribers to get its last messages. A lost one is only
 /// missed at the next heartbeat, which can be a second away.
 const PARTING: Duration = Duration::from_secs(2);
-/// A subscriber can acknowledge messages and still discard them, if it next hears that their
-/// publisher has left. So leaving waits this much longer.
-const LINGER: Duration = Duration::from_millis(300);
 
 /// `std_msgs/Float64MultiArray`
 #[derive(Serialize)]
@@ -162,7 +159,6 @@ impl Publisher {
             drop(writer.wait_for_acknowledgments(left()));
         }
         drop(self.diagnostics.wait_for_acknowledgments(left()));
-        std::thread::sleep(LINGER);
     }
 
     fn diagnose(&mut self, level: u8, message: String, values: Vec<(&'static str, String)>) {
