@@ -1,5 +1,6 @@
 //! Samples in, results out, with no threads, clock or I/O.
 
+use std::borrow::BorrowMut;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -57,6 +58,15 @@ impl Step {
         }
     }
 
+    pub fn fill_with(&mut self, time: Time, features: &[f32], is_fresh: bool) {
+        let result = &mut self.result;
+        (self.cut, result.time, result.fresh) = (None, time, is_fresh);
+        result.features.copy_from_slice(features);
+        let finite = features.iter().fold(true, |all, feature| all & feature.is_finite());
+        result.health =
+            if finite { Health::default() } else { Health::of_input("features non-finite") };
+    }
+
     pub fn deliver(&self, sink: &mut impl FnMut(Output)) {
         if self.cut.is_none() {
             sink(Output::Frame(&self.result));
@@ -74,18 +84,29 @@ pub(crate) struct Inference {
 }
 
 impl Inference {
-    pub fn decide(&mut self, step: &mut Step) {
-        if let Some(reason) = step.cut {
-            step.events = self.tracker.cut(reason);
-            return;
+    /// Decides consecutive steps, and takes as many of them through the network together as it can.
+    pub fn decide(&mut self, mut steps: &mut [impl BorrowMut<Step>]) {
+        while let Some(first) = steps.first_mut().map(BorrowMut::borrow_mut) {
+            if let Some(reason) = first.cut {
+                first.events = self.tracker.cut(reason);
+                steps = &mut steps[1..];
+                continue;
+            }
+            if first.result.fresh {
+                self.engine.reset();
+            }
+            let unbroken = (steps.iter().map(|step| step.borrow()).enumerate())
+                .take_while(|(at, step)| *at == 0 || (step.cut.is_none() && !step.result.fresh));
+            let taken = self.engine.advance(unbroken.map(|(_, step)| &step.result.features[..]));
+            for (frame, step) in steps[..taken].iter_mut().enumerate() {
+                let Step { result, events, .. } = step.borrow_mut();
+                let FrameResult { time, evidence, abnormal, health, .. } = result;
+                self.engine.conclude(frame, evidence);
+                *abnormal = evidence.epistemic > self.abnormal_above;
+                *events = self.tracker.frame(*time, evidence.probabilities(), *abnormal, health);
+            }
+            steps = &mut steps[taken..];
         }
-        let FrameResult { time, fresh, features, evidence, abnormal, health } = &mut step.result;
-        if *fresh {
-            self.engine.reset();
-        }
-        self.engine.step(features, evidence);
-        *abnormal = evidence.epistemic > self.abnormal_above;
-        step.events = self.tracker.frame(*time, evidence.probabilities(), *abnormal, health);
     }
 }
 
@@ -192,7 +213,8 @@ impl Detector {
     /// # Panics
     /// If `features` or `evidence` has the wrong length for the model.
     pub fn judge(&mut self, features: &[f32], evidence: &mut Evidence) {
-        self.inference.engine.step(features, evidence);
+        self.inference.engine.advance([features].into_iter());
+        self.inference.engine.conclude(0, evidence);
     }
 
     /// Takes one input, and passes what it leads to to `sink`.
@@ -201,7 +223,7 @@ impl Detector {
         let Self { framer, extractor, inference, step, .. } = self;
         framer.push(input, &mut |framed| {
             step.fill(framed, extractor);
-            inference.decide(step);
+            inference.decide(&mut [&mut *step]);
             step.deliver(&mut sink);
         });
     }
@@ -212,13 +234,9 @@ impl Detector {
     /// # Panics
     /// If the number of features is not the model's.
     pub fn push_features(&mut self, time: Time, features: &[f32], mut sink: impl FnMut(Output)) {
-        let result = &mut self.step.result;
-        (result.time, result.fresh) = (time, self.step.cut.take().is_some());
-        result.features.copy_from_slice(features);
-        let finite = features.iter().fold(true, |all, feature| all & feature.is_finite());
-        result.health =
-            if finite { Health::default() } else { Health::of_input("features non-finite") };
-        self.inference.decide(&mut self.step);
+        let is_fresh = self.step.cut.is_some();
+        self.step.fill_with(time, features, is_fresh);
+        self.inference.decide(&mut [&mut self.step]);
         self.step.deliver(&mut sink);
     }
 
@@ -227,7 +245,7 @@ impl Detector {
         let Self { framer, extractor, inference, step, .. } = self;
         framer.finish(EndReason::EndOfInput, &mut |framed| {
             step.fill(framed, extractor);
-            inference.decide(step);
+            inference.decide(&mut [&mut *step]);
             step.deliver(&mut sink);
         });
     }

@@ -36,6 +36,7 @@ pub mod framer;
 mod health;
 mod input;
 pub mod kernel;
+mod offline;
 pub mod pipeline;
 pub mod student;
 
@@ -47,6 +48,7 @@ pub use events::{Change, EndReason, Event, Thresholds};
 pub use health::{Fault, Health};
 pub use input::{Channel, Input, MAX_CHANNELS, MAX_TIME, SECOND, Time, nanoseconds, seconds};
 pub use kernel::{Kernel, Precision};
+pub use offline::Offline;
 pub use student::{Accelerator, DeviceFault, Evidence, Fallback, Shape, Weights};
 
 /// The frames that a result can depend on, with the newest.

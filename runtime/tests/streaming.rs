@@ -130,6 +130,18 @@ fn threads_and_the_plain_detector_agree_exactly() {
 }
 
 #[test]
+fn offline_and_the_plain_detector_agree_exactly() {
+    let mut detector = detector(Precision::F32);
+    for seed in 0..2 {
+        let (inputs, mut kept) = (stream(seed, 60_000), Vec::new());
+        let mut offline = detector.offline(|output| kept.push(keep(output)));
+        inputs.iter().for_each(|&input| offline.push(input));
+        drop(offline);
+        assert!(kept == plain(&mut detector, &inputs) && events_pair_up(&kept));
+    }
+}
+
+#[test]
 fn later_samples_never_change_an_earlier_result() {
     let (inputs, mut detector) = (stream(3, 30_000), detector(Precision::F32));
     let whole = plain(&mut detector, &inputs);

@@ -26,6 +26,7 @@ enum Size {
 enum Numbers {
     F32,
     Int8,
+    Int4,
 }
 
 #[derive(clap::Args)]
@@ -79,6 +80,7 @@ fn bundle(arguments: &Arguments) -> Result<Bundle> {
     let precision = arguments.precision.map(|numbers| match numbers {
         Numbers::F32 => Precision::F32,
         Numbers::Int8 => Precision::Int8,
+        Numbers::Int4 => Precision::Int4,
     });
     let Some(path) = &arguments.model else {
         let is_paper = matches!(arguments.shape, Some(Size::Paper));

@@ -38,9 +38,20 @@ pub fn run(
 ) -> Result<()> {
     let (mut time, is_watched) = (0, is_pipe(&paths[0]));
     let mut sink = |output: Output| sink(output, is_watched);
-    let read = each_row(manifest.features.streams(), paths, |features| {
+    let streams = manifest.features.streams();
+    let mut next = || {
         time += manifest.framing.period;
-        detector.push_features(time, features, &mut sink);
+        time
+    };
+    if !is_watched {
+        let mut offline = detector.offline(sink);
+        return each_row(streams, paths, |features| {
+            offline.push_features(next(), features);
+            !stop.load(Ordering::Relaxed)
+        });
+    }
+    let read = each_row(streams, paths, |features| {
+        detector.push_features(next(), features, &mut sink);
         !stop.load(Ordering::Relaxed)
     });
     detector.finish(sink);

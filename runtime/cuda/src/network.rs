@@ -123,10 +123,10 @@ impl Network<'_> {
             );
             return Err(Error::Unsupported(why));
         }
-        let (packed, scales) = pack(weights, columns, precision);
+        let (packed, scales) = pack(weights, columns, precision.of_matrix(bias.len(), columns));
         let (stride, Around { flags, other, dilation }) = (packed.len() / bias.len(), around);
         let task = Task {
-            kind: if precision == Precision::Int8 { kind::PRODUCT_INT8 } else { kind::PRODUCT_F32 },
+            kind: if precision == Precision::F32 { kind::PRODUCT_F32 } else { kind::PRODUCT_INT8 },
             flags,
             input: input.at,
             other: other.map_or(0, |other| other.at),
@@ -264,21 +264,15 @@ impl Network<'_> {
     }
 }
 
-/// The rows, each padded to whole vectors, and in int8 their scales. The bytes are those of
-/// [`onset::kernel::Matrix`], four to a float.
+/// The rows, each padded to whole vectors, and if they are rounded their scales. A rounded weight
+/// takes a byte, even one of four bits, and there are four to a float.
 fn pack(weights: &[f32], columns: usize, precision: Precision) -> (Vec<f32>, Vec<f32>) {
-    let stride = padded(columns) / if precision == Precision::Int8 { 4 } else { 1 };
+    let stride = padded(columns) / if precision == Precision::F32 { 1 } else { 4 };
     let (mut packed, mut scales) = (vec![0.0; weights.len() / columns * stride], Vec::new());
     for (to, row) in packed.chunks_mut(stride).zip(weights.chunks(columns)) {
         match precision {
             Precision::F32 => to[..columns].copy_from_slice(row),
-            Precision::Int8 => {
-                let largest = row.iter().fold(f32::MIN_POSITIVE, |a, w| a.max(w.abs()));
-                scales.push(largest / 127.0);
-                for (byte, weight) in bytemuck::cast_slice_mut::<f32, i8>(to).iter_mut().zip(row) {
-                    *byte = (weight / largest * 127.0).round_ties_even() as i8;
-                }
-            }
+            _ => scales.push(precision.round(row, bytemuck::cast_slice_mut(to))),
         }
     }
     (packed, scales)

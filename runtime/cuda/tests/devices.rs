@@ -111,7 +111,9 @@ fn odd_shapes_agree() {
         suspects: 19,
         densities,
     };
-    check_each_precision(&shape, &shape.random_weights(2), &[9, 2]);
+    let weights = shape.random_weights(2);
+    check_each_precision(&shape, &weights, &[9, 2]);
+    check(&bundle(&shape, &weights, Precision::Int4), &[2]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use numpy::{PyReadonlyArray1, PyReadonlyArray2};
-use onset::{Detector, Input, MAX_TIME, Manifest, Output, Time, seconds};
+use onset::{Input, MAX_TIME, Manifest, Offline, Output, Time, seconds};
 use onset_io::csv::Column;
 use onset_io::fleet::{self, Log, Scorer, Summary};
 use onset_io::units::{Conversion, conversion};
@@ -113,12 +113,12 @@ impl Model {
                 values.len()
             )));
         }
-        let table = self.tabulate(py, |detector, sink| {
+        let table = self.tabulate(py, |detector| {
             for (row, &time) in times.iter().enumerate() {
                 for (channel, values) in &columns {
                     let (channel, value) = (*channel, values[row] as f32);
                     if !value.is_nan() {
-                        detector.push(Input::Sample { time, channel, value }, &mut *sink);
+                        detector.push(Input::Sample { time, channel, value });
                     }
                 }
             }
@@ -137,9 +137,9 @@ impl Model {
         let (manifest, width) = (self.0.manifest(), features.as_array().ncols());
         check_features(manifest, width)?;
         let rows = features.as_slice()?.chunks_exact(width);
-        self.tabulate(py, |detector, sink| {
+        self.tabulate(py, |detector| {
             for (frame, row) in (1..).zip(rows) {
-                detector.push_features(frame * manifest.framing.period, row, &mut *sink);
+                detector.push_features(frame * manifest.framing.period, row);
             }
         })
     }
@@ -174,11 +174,12 @@ impl Model {
     fn tabulate<'py>(
         &self,
         py: Python<'py>,
-        feed: impl FnOnce(&mut Detector, &mut dyn FnMut(Output)) + Send,
+        feed: impl FnOnce(&mut Offline<&mut dyn FnMut(Output)>) + Send,
     ) -> PyResult<Bound<'py, PyDict>> {
         let mut table = Table::default();
         py.detach(|| {
-            self.0.with_detector(|output| table.add(output), |detector, sink| feed(detector, sink))
+            let sink: &mut dyn FnMut(Output) = &mut |output| table.add(output);
+            self.0.with_detector(sink, feed)
         });
         table.into_dict(py, &self.0)
     }

@@ -101,18 +101,32 @@ fn run(manifest: &Manifest, detector: &mut Detector, input: &[f32]) -> Vec<f32> 
     };
     let (period, slots) = (manifest.framing.period, manifest.framing.slots as Time);
     detector.set_camera(Some(Arc::new(Sawtooth { period })));
-    for (row, values) in (0..).zip(input.chunks(input_shape(manifest)[1])) {
-        if manifest.channels.is_empty() {
-            detector.push_features((row + 1) * period, values, &mut keep);
-            continue;
-        }
+    let [rows, columns] = input_shape(manifest);
+    let rows_at = (0..).zip(input.chunks(columns));
+    let samples = |row: Time, values| {
         // The middle of the slot.
         let time = row / slots * period + (2 * (row % slots) + 1) * period / (2 * slots);
-        for (channel, &value) in (0..).zip(values) {
-            detector.push(Input::Sample { time, channel, value }, &mut keep);
+        (0..).zip::<&[f32]>(values).map(move |(channel, &value)| Input::Sample {
+            time,
+            channel,
+            value,
+        })
+    };
+    // Single frames and bursts have kernels of their own, and each gets a part.
+    for (row, values) in rows_at.clone().take(rows / 3) {
+        match manifest.channels.is_empty() {
+            true => detector.push_features((row + 1) * period, values, &mut keep),
+            false => samples(row, values).for_each(|sample| detector.push(sample, &mut keep)),
         }
     }
-    detector.finish(&mut keep);
+    let mut offline = detector.offline(keep);
+    for (row, values) in rows_at.skip(rows / 3) {
+        match manifest.channels.is_empty() {
+            true => offline.push_features((row + 1) * period, values),
+            false => samples(row, values).for_each(|sample| offline.push(sample)),
+        }
+    }
+    drop(offline);
     detector.set_camera(None);
     alpha
 }

@@ -14,13 +14,13 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::error::require;
-use crate::{Error, Result, Weights};
+use crate::{Error, Precision, Result, Weights};
 pub(crate) use golden::Golden;
 pub use manifest::{BACKGROUND, MAX_SLOTS, Manifest};
 pub use release::Release;
 
 /// The newest format. This release reads it and all before it, and writes the oldest that will do.
-pub const FORMAT: u64 = 2;
+pub const FORMAT: u64 = 3;
 
 /// The largest bundle, about 14 times one of the paper's size.
 const MAX_BYTES: u64 = 1 << 30;
@@ -100,7 +100,11 @@ impl Bundle {
     /// Writes the envelope anew, which no earlier signature fits.
     fn sealed(self) -> Self {
         let members = self.hashed_members().map(|(name, bytes)| (name, sha256(&bytes))).collect();
-        let format = if self.release.is_none() && self.files.is_empty() { 1 } else { 2 };
+        let format = match self.manifest.precision {
+            Precision::Int4 => 3,
+            _ if self.release.is_some() || !self.files.is_empty() => 2,
+            _ => 1,
+        };
         let envelope =
             Envelope { format, members, release: self.release.clone(), model: &self.manifest };
         let envelope = serde_json::to_vec_pretty(&envelope).expect("a manifest has only text keys");

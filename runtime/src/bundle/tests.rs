@@ -49,7 +49,7 @@ fn no_flipped_byte_or_truncation_changes_the_model() {
 
 #[test]
 fn a_manifest_that_does_not_fit_is_refused_by_cause() {
-    assert!(error_after_edit("\"format\": 1", "\"format\": 3").contains("newer"));
+    assert!(error_after_edit("\"format\": 1", "\"format\": 4").contains("newer"));
     assert!(error_after_edit("\"hidden\": 16", "\"hidden\": 32").contains("block.0.up.weight"));
     assert!(error_after_edit("\"span\": 50", "\"span\": 63").contains("64 frames"));
     assert!(error_after_edit("\"slots\": 1", "\"slots\": 0").contains("slots"));

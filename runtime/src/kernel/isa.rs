@@ -8,6 +8,8 @@ use super::vector::Line;
 pub trait Isa: Simd {
     /// Whether [`Isa::dot4`] reads its input as unsigned bytes, which hold each value plus 128.
     const UNSIGNED_INPUT: bool = false;
+    /// Whether the registers hold a panel's sums for a whole [`TILE`](super::TILE) of frames.
+    const HAS_ROOM_FOR_TILES: bool = false;
 
     /// The nearest integers, with ties to even.
     #[inline(always)]
@@ -23,24 +25,45 @@ pub trait Isa: Simd {
         sums + weights.pairwise_dot_product(input).pairwise_widening_add()
     }
 
-    /// Adds to each lane the dot product of its row with `input`, whose length is a multiple of
-    /// four. For each four bytes of `input`, `panel` has a line of weights for each vector of sums.
+    /// Adds to each lane the dot product of its row with each of `inputs`, whose length is a multiple
+    /// of four. For each four bytes of an input, `panel` has a line of weights for each vector of
+    /// sums. With `HALVES` a line serves eight: first by its bytes' lower halves, then by the upper.
     #[inline(always)]
-    fn dot_panel<const N: usize>(
+    fn dot_panel<const N: usize, const M: usize, const HALVES: bool>(
         self,
-        mut sums: [i32x16<Self>; N],
+        mut sums: [[i32x16<Self>; N]; M],
         panel: &[[Line; N]],
-        input: &[i32],
-    ) -> [i32x16<Self>; N] {
-        for (lines, &four) in panel.iter().zip(input) {
-            for (sum, line) in sums.iter_mut().zip(lines) {
-                let weights = i8x64::load_array_ref(self, bytemuck::cast_ref(line));
-                *sum = self.dot4(*sum, weights, four);
+        mut inputs: [&[i32]; M],
+    ) -> [[i32x16<Self>; N]; M] {
+        let parts = 1 + usize::from(HALVES);
+        for input in &mut inputs {
+            *input = &input[..parts * panel.len()];
+        }
+        for (unit, lines) in panel.iter().enumerate() {
+            for part in 0..parts {
+                let mut weights = [i8x64::splat(self, 0); N];
+                for (weights, line) in weights.iter_mut().zip(lines) {
+                    let bytes = i8x64::load_array_ref(self, bytemuck::cast_ref(line));
+                    *weights = match (HALVES, part) {
+                        (false, _) => bytes,
+                        (true, 0) => bytes << 4,
+                        (true, _) => bytes & UPPER_HALF,
+                    };
+                }
+                for (sums, input) in sums.iter_mut().zip(&inputs) {
+                    let four = input[parts * unit + part];
+                    for (sum, weights) in sums.iter_mut().zip(&weights) {
+                        *sum = self.dot4(*sum, *weights, four);
+                    }
+                }
             }
         }
         sums
     }
 }
+
+/// The bits of a byte that hold a 4-bit weight in a product.
+pub(super) const UPPER_HALF: i8 = -16;
 
 /// Where this CPU's [`Isa::dot_panel`] expects a weight in a line: four columns of 16 rows.
 pub(super) fn byte_in_line(row: usize, column: usize) -> usize {
@@ -81,6 +104,7 @@ mod x86 {
 
     impl Isa for Avx512 {
         const UNSIGNED_INPUT: bool = true;
+        const HAS_ROOM_FOR_TILES: bool = true;
 
         #[inline(always)]
         fn dot4(self, sums: i32x16<Self>, weights: i8x64<Self>, input: i32) -> i32x16<Self> {

@@ -8,10 +8,12 @@ pub mod math;
 mod matrix;
 #[cfg(target_arch = "aarch64")]
 mod neon;
+mod rounding;
 pub mod vector;
 
 pub use isa::{Isa, Kernel};
-pub use matrix::{Matrix, Precision};
+pub use matrix::{Matrix, TILE};
+pub use rounding::Precision;
 pub use vector::{LANES, Vector};
 
 #[cfg(test)]

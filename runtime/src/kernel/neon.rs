@@ -1,4 +1,4 @@
-//! Int8 products on 64-bit Arm: with `sdot` where the CPU has it, and by widening where not.
+//! Integer products on 64-bit Arm: with `sdot` where the CPU has it, and by widening where not.
 //!
 //! `fearless_simd` has one token for both kinds of CPU, so the choice is made here, for each panel.
 
@@ -8,6 +8,7 @@ use std::arch::{asm, is_aarch64_feature_detected};
 use fearless_simd::{Neon, f32x16, i8x16, i16x8, i32x4, i32x16, kernel, prelude::*};
 
 use super::Isa;
+use super::isa::UPPER_HALF;
 use super::vector::Line;
 
 /// Whether the CPU has `sdot`. Orin and Thor do; Nano, TX2 and Xavier do not.
@@ -38,19 +39,29 @@ impl Isa for Neon {
 
     #[inline(always)]
     #[allow(unsafe_code)]
-    fn dot_panel<const N: usize>(
+    fn dot_panel<const N: usize, const M: usize, const HALVES: bool>(
         self,
-        sums: [i32x16<Self>; N],
+        mut sums: [[i32x16<Self>; N]; M],
         panel: &[[Line; N]],
-        input: &[i32],
-    ) -> [i32x16<Self>; N] {
-        if has_dot_product() {
-            // SAFETY: the CPU has the extension that the function is compiled for.
-            unsafe { by_sdot(self, sums, panel, input) }
-        } else {
-            by_widening(self, sums, panel, input)
+        inputs: [&[i32]; M],
+    ) -> [[i32x16<Self>; N]; M] {
+        for (sums, input) in sums.iter_mut().zip(inputs) {
+            *sums = if has_dot_product() {
+                // SAFETY: the CPU has the extension that the function is compiled for.
+                unsafe { by_sdot::<N, HALVES>(self, *sums, panel, input) }
+            } else {
+                by_widening::<N, HALVES>(self, *sums, panel, input)
+            };
         }
+        sums
     }
+}
+
+/// The 4-bit weights in the lower and in the upper halves of `bytes`.
+#[inline(always)]
+fn halves(neon: Neon, bytes: int8x16_t) -> [int8x16_t; 2] {
+    let bytes: i8x16<Neon> = bytes.simd_into(neon);
+    [(bytes << 4).into(), (bytes & UPPER_HALF).into()]
 }
 
 /// Replaces each register of `sums` by `add` of it and the weights of its four rows.
@@ -70,15 +81,27 @@ fn update<const N: usize>(
 }
 
 #[inline(always)]
-fn by_widening<const N: usize>(
+fn by_widening<const N: usize, const HALVES: bool>(
     neon: Neon,
     mut sums: [i32x16<Neon>; N],
     panel: &[[Line; N]],
     input: &[i32],
 ) -> [i32x16<Neon>; N] {
-    for (lines, pairs) in panel.iter().zip(bytemuck::cast_slice::<_, [i16; 2]>(input)) {
-        let [low, high] = pairs.map(|pair| i16x8::splat(neon, pair).into());
-        update(neon, &mut sums, lines, |sum, weights| widen(sum, weights, low, high));
+    let fours: &[[i16; 2]] = bytemuck::cast_slice(input);
+    let spread = |pairs: [i16; 2]| pairs.map(|pair| i16x8::splat(neon, pair).into());
+    if HALVES {
+        for (lines, eight) in panel.iter().zip(fours.as_chunks::<2>().0) {
+            let [first, second] = eight.map(spread);
+            update(neon, &mut sums, lines, |sum, bytes| {
+                let [lower, upper] = halves(neon, bytes);
+                widen(widen(sum, lower, first), upper, second)
+            });
+        }
+        return sums;
+    }
+    for (lines, &four) in panel.iter().zip(fours) {
+        let four = spread(four);
+        update(neon, &mut sums, lines, |sum, weights| widen(sum, weights, four));
     }
     sums
 }
@@ -87,7 +110,7 @@ fn by_widening<const N: usize>(
 /// lane. No value is -128, so two fit 16 bits. From intrinsics, LLVM makes four instructions.
 #[inline(always)]
 #[allow(unsafe_code)]
-fn widen(mut sum: int32x4_t, weights: int8x16_t, low: int16x8_t, high: int16x8_t) -> int32x4_t {
+fn widen(mut sum: int32x4_t, weights: int8x16_t, [low, high]: [int16x8_t; 2]) -> int32x4_t {
     // SAFETY: the instructions touch only these registers, and every 64-bit Arm CPU has them.
     unsafe {
         asm!(
@@ -105,15 +128,29 @@ fn widen(mut sum: int32x4_t, weights: int8x16_t, low: int16x8_t, high: int16x8_t
     sum
 }
 
-/// Takes four lines for each load of the input, since loads are what limits it.
+/// Takes sixteen columns for each load of the input, since loads are what limits it.
 #[inline]
 #[target_feature(enable = "dotprod")]
-fn by_sdot<const N: usize>(
+fn by_sdot<const N: usize, const HALVES: bool>(
     neon: Neon,
     mut sums: [i32x16<Neon>; N],
     panel: &[[Line; N]],
     input: &[i32],
 ) -> [i32x16<Neon>; N] {
+    if HALVES {
+        for ([a, b], input) in panel.as_chunks().0.iter().zip(input.as_chunks().0) {
+            let input = i32x4::load_array_ref(neon, input).into();
+            update(neon, &mut sums, a, |sum, bytes| {
+                let [lower, upper] = halves(neon, bytes);
+                sdot::<1>(sdot::<0>(sum, lower, input), upper, input)
+            });
+            update(neon, &mut sums, b, |sum, bytes| {
+                let [lower, upper] = halves(neon, bytes);
+                sdot::<3>(sdot::<2>(sum, lower, input), upper, input)
+            });
+        }
+        return sums;
+    }
     for ([a, b, c, d], input) in panel.as_chunks().0.iter().zip(input.as_chunks().0) {
         let input = i32x4::load_array_ref(neon, input).into();
         update(neon, &mut sums, a, |sum, weights| sdot::<0>(sum, weights, input));

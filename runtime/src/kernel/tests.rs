@@ -20,34 +20,44 @@ fn random(random: &mut Pcg64, length: usize) -> Vec<f32> {
     (0..length).map(|_| random.random_range(-1.0..1.0)).collect()
 }
 
-/// The values that int8 arithmetic sees in place of `values`.
-fn rounded(values: &[f32]) -> Vec<f32> {
+/// The values that arithmetic with integers up to `levels` sees in place of `values`.
+fn rounded(values: &[f32], levels: Option<f32>) -> Vec<f32> {
     let largest = values.iter().fold(0.0f32, |a, v| a.max(v.abs()));
-    values.iter().map(|v| (v / largest * 127.0).round_ties_even() * largest / 127.0).collect()
+    let round = |v: f32, levels: f32| (v / largest * levels).round_ties_even() * largest / levels;
+    values.iter().map(|&v| levels.map_or(v, |levels| round(v, levels))).collect()
 }
 
+/// Each size has a whole tile of frames, and one more that goes alone.
 #[test]
 fn products_match_the_reference_at_every_size() {
+    const FRAMES: usize = TILE + 1;
     let mut rng = Pcg64::seed_from_u64(1);
-    for (rows, columns) in [(1, 1), (3, 7), (16, 16), (17, 41), (48, 5), (64, 192), (200, 301)] {
-        let weights = random(&mut rng, rows * columns);
-        let (bias, input) = (random(&mut rng, rows), random(&mut rng, columns));
-        for precision in [Precision::F32, Precision::Int8] {
-            let seen =
-                |v: &[f32]| if precision == Precision::Int8 { rounded(v) } else { v.to_vec() };
-            let output = agreed(|kernel| {
-                let mut output = vec![f32::NAN; vector::padded(rows)];
-                let mut matrix = Matrix::new(&weights, &bias, precision);
-                with_isa!(kernel, isa => matrix.apply(isa, &Vector::new(&input), &mut output));
-                output
+    let sizes = [(1, 1), (3, 7), (16, 16), (17, 41), (48, 5), (64, 192), (128, 128), (200, 301)];
+    for (rows, columns) in sizes {
+        let (weights, bias) = (random(&mut rng, rows * columns), random(&mut rng, rows));
+        let inputs = [(); FRAMES].map(|()| Vector::new(&random(&mut rng, columns)).to_vec());
+        let four_bits = if rows.min(columns) >= 128 { 7.0 } else { 127.0 };
+        for (precision, levels) in [
+            (Precision::F32, None),
+            (Precision::Int8, Some(127.0)),
+            (Precision::Int4, Some(four_bits)),
+        ] {
+            let outputs = agreed(|kernel| {
+                let mut outputs = vec![f32::NAN; FRAMES * vector::padded(rows)];
+                let mut matrix = Matrix::new(&weights, &bias, precision, FRAMES);
+                with_isa!(kernel, isa => matrix.apply(isa, FRAMES, &inputs.concat(), &mut outputs));
+                outputs
             });
-            for (row, weights) in weights.chunks(columns).enumerate() {
-                let terms = seen(weights).into_iter().zip(seen(&input));
-                let sum: f64 = terms.map(|(w, x)| f64::from(w) * f64::from(x)).sum();
-                let error = f64::from(output[row] - bias[row]) - sum;
-                assert!(error.abs() < 2e-5, "{rows}x{columns} {precision:?}: off by {error}");
+            for (input, output) in inputs.iter().zip(outputs.chunks(vector::padded(rows))) {
+                let input = rounded(input, levels.and(Some(127.0)));
+                for (row, weights) in weights.chunks(columns).enumerate() {
+                    let terms = rounded(weights, levels).into_iter().zip(&input);
+                    let sum: f64 = terms.map(|(w, &x)| f64::from(w) * f64::from(x)).sum();
+                    let error = f64::from(output[row] - bias[row]) - sum;
+                    assert!(error.abs() < 2e-5, "{rows}x{columns} {precision:?}: off by {error}");
+                }
+                assert!(output[rows..].iter().all(|&padding| padding == 0.0));
             }
-            assert!(output[rows..].iter().all(|&padding| padding == 0.0));
         }
     }
 }
@@ -57,8 +67,8 @@ fn int8_sums_do_not_saturate() {
     for sign in [1.0, -1.0] {
         let output = agreed(|kernel| {
             let mut output = [0.0; LANES];
-            let mut matrix = Matrix::new(&[1.0; 4096], &[0.0], Precision::Int8);
-            with_isa!(kernel, isa => matrix.apply(isa, &[sign; 4096], &mut output));
+            let mut matrix = Matrix::new(&[1.0; 4096], &[0.0], Precision::Int8, 1);
+            with_isa!(kernel, isa => matrix.apply(isa, 1, &[sign; 4096], &mut output));
             output[0]
         });
         assert!((output - sign * 4096.0).abs() < 0.01);
@@ -114,19 +124,23 @@ fn ties_round_to_even() {
     }
 }
 
-/// Arm takes four rows at a time, and the last row may end before its stride does.
+/// Arm takes a panel's rows four at a time, and the last of other rows may end before its stride does.
 #[test]
 fn rows_are_weighed_in_order_whatever_their_count() {
     let (mut rng, stride) = (Pcg64::seed_from_u64(3), 3 * LANES);
     for count in 1..=9 {
         let weights = random(&mut rng, count);
         let rows = random(&mut rng, (count - 1) * stride + LANES);
-        let sums: [f32; LANES] = agreed(|kernel| {
+        let panel: Vec<f32> = rows.chunks(stride).flat_map(|row| &row[..LANES]).copied().collect();
+        let [apart, together]: [[f32; LANES]; 2] = agreed(|kernel| {
             with_isa!(kernel, isa => {
-                vector::weigh_rows(isa, [f32x16::splat(isa, 1.0)], &weights, &rows, stride)[0].into()
+                let ones = [f32x16::splat(isa, 1.0)];
+                let apart = vector::weigh_rows(isa, ones, &weights, &rows, stride)[0];
+                [apart.into(), vector::weigh_panel(isa, [ones], [&weights], &panel)[0][0].into()]
             })
         });
-        for (lane, sum) in sums.into_iter().enumerate() {
+        assert_eq!(apart, together);
+        for (lane, sum) in apart.into_iter().enumerate() {
             let terms = rows[lane..].iter().step_by(stride).zip(&weights);
             assert_eq!(sum, terms.fold(1.0, |sum, (x, weight)| x.mul_add(*weight, sum)));
         }

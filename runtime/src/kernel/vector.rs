@@ -146,20 +146,41 @@ pub fn weigh_rows<S: Simd, const N: usize>(
     rows: &[f32],
     stride: usize,
 ) -> [f32x16<S>; N] {
-    let mut done = 0;
+    for (at, &weight) in weights.iter().enumerate() {
+        weigh_row(simd, &mut sums, weight, &rows[at * stride..]);
+    }
+    sums
+}
+
+/// [`weigh_rows`] where the rows have no gaps, for `M` equally long lists of weights that share each
+/// load of a row.
+#[inline(always)]
+pub fn weigh_panel<S: Simd, const N: usize, const M: usize>(
+    simd: S,
+    mut sums: [[f32x16<S>; N]; M],
+    mut weights: [&[f32]; M],
+    rows: &[f32],
+) -> [[f32x16<S>; N]; M] {
+    let mut rows = &rows.as_chunks::<LANES>().0.as_chunks::<N>().0[..weights[0].len()];
     // Arm multiplies by any lane of a register, so four rows can share one load of their weights.
-    if cfg!(target_arch = "aarch64") {
-        for (four, rows) in weights.as_chunks().0.iter().zip(rows.chunks_exact(4 * stride)) {
+    if cfg!(target_arch = "aarch64") && M == 1 {
+        let (fours, whole);
+        ((fours, weights[0]), (whole, rows)) = (weights[0].as_chunks(), rows.as_chunks::<4>());
+        for (four, [a, b, c, d]) in fours.iter().zip(whole) {
             let four = f32x4::load_array_ref(simd, four);
-            weigh_row(simd, &mut sums, four[0], rows);
-            weigh_row(simd, &mut sums, four[1], &rows[stride..]);
-            weigh_row(simd, &mut sums, four[2], &rows[2 * stride..]);
-            weigh_row(simd, &mut sums, four[3], &rows[3 * stride..]);
-            done += 4;
+            weigh_row(simd, &mut sums[0], four[0], a.as_flattened());
+            weigh_row(simd, &mut sums[0], four[1], b.as_flattened());
+            weigh_row(simd, &mut sums[0], four[2], c.as_flattened());
+            weigh_row(simd, &mut sums[0], four[3], d.as_flattened());
         }
     }
-    for (index, &weight) in weights[done..].iter().enumerate() {
-        weigh_row(simd, &mut sums, weight, &rows[(done + index) * stride..]);
+    for weights in &mut weights {
+        *weights = &weights[..rows.len()];
+    }
+    for (at, row) in rows.iter().enumerate() {
+        for (sums, weights) in sums.iter_mut().zip(&weights) {
+            weigh_row(simd, sums, weights[at], row.as_flattened());
+        }
     }
     sums
 }

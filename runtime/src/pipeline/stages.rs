@@ -4,12 +4,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::capture::Shared;
-use super::lane::{Delivery, Front, Item, STEPS};
+use super::lane::{Delivery, Front, Item};
 use super::queue::{Reader, Writer};
 use super::{BATCH, LANES};
 use crate::detector::Inference;
 use crate::features::Extractor;
 use crate::framer::Framed;
+use crate::student::LONGEST_BURST;
 use crate::{EndReason, Input, Time};
 
 /// The feature thread's ends of the circle of steps.
@@ -181,23 +182,41 @@ impl Feature<'_> {
 pub(super) fn infer(mut items: Reader<Item>, mut decided: Writer<Item>, origin: Instant) {
     let mut backs: [Option<Inference>; LANES] = Default::default();
     while items.wait() {
-        for mut item in std::iter::from_fn(|| items.poll()).take(STEPS / 8) {
-            match &mut item {
-                Item::Step(delivery) => {
-                    backs[delivery.lane.0]
-                        .as_mut()
-                        .expect("a lane is added before its steps")
-                        .decide(&mut delivery.step);
-                    delivery.latency =
-                        origin.elapsed().saturating_sub(Duration::from_nanos(delivery.read_at));
+        // Live, there is one item. From a file, those that have piled up are judged together.
+        let mut waiting: heapless::Vec<Item, LONGEST_BURST> =
+            std::iter::from_fn(|| items.poll()).take(LONGEST_BURST).collect();
+        let are_of_one_lane = |a: &Item, b: &Item| matches!((a, b), (Item::Step(a), Item::Step(b)) if a.lane == b.lane);
+        for run in waiting.chunk_by_mut(are_of_one_lane) {
+            match &mut run[0] {
+                Item::Step(first) => {
+                    let back = backs[first.lane.0].as_mut();
+                    decide(back.expect("a lane is added before its steps"), run, origin);
                 }
                 Item::Add(cargo) | Item::Remove(cargo) => {
                     std::mem::swap(&mut cargo.back, &mut backs[cargo.lane.0])
                 }
                 Item::Sweep(_) | Item::Ping => {}
             }
-            decided.push(item);
         }
+        waiting.into_iter().for_each(|item| decided.push(item));
         decided.wake();
+    }
+}
+
+/// Decides a run of one lane's steps.
+fn decide(inference: &mut Inference, run: &mut [Item], origin: Instant) {
+    let deliveries = run.iter_mut().filter_map(Item::delivery);
+    let mut steps: heapless::Vec<_, LONGEST_BURST> = deliveries.map(|it| &mut it.step).collect();
+    inference.decide(&mut steps);
+    drop(steps);
+    let now = origin.elapsed();
+    for delivery in run.iter_mut().filter_map(Item::delivery) {
+        delivery.latency = now.saturating_sub(Duration::from_nanos(delivery.read_at));
+    }
+}
+
+impl Item {
+    fn delivery(&mut self) -> Option<&mut Delivery> {
+        if let Item::Step(delivery) = self { Some(delivery) } else { None }
     }
 }

@@ -1,12 +1,10 @@
-//! An attention block in which the newest frame reads cached keys and values.
+//! An attention block with its feed-forward layer.
 
-use fearless_simd::{f32x16, prelude::*};
-
-use super::history::{Cursor, Keys, LagTable, PerSlot, Rows};
-use super::{TrunkShape, Weights};
-use crate::kernel::vector::{add, exponentiate, load, normalise, silu, starts, store};
-use crate::kernel::{Isa, LANES, Matrix, Vector};
-use crate::{HISTORY, Precision};
+use super::TrunkShape;
+use super::attention::Attention;
+use super::burst::{Burst, Loader, Table};
+use crate::kernel::vector::{add, silu};
+use crate::kernel::{Isa, Matrix};
 
 #[derive(Clone, Debug)]
 pub(super) struct Block {
@@ -15,38 +13,27 @@ pub(super) struct Block {
     output: Matrix,
     up: Matrix,
     down: Matrix,
-    lag_bias: Vec<LagTable>,
-    keys: Keys,
-    values: Rows,
-    /// For each head, each slot's weight.
-    attention: Vector,
-    /// For each vector of a value, where its head's weights start in `attention`.
-    head_of: Vec<usize>,
-    normal: Vector,
-    projected: Vector,
-    hidden: Vector,
+    attention: Attention,
+    normal: Table,
+    keys_values: Table,
+    projected: Table,
+    hidden: Table,
 }
 
 impl Block {
-    pub fn new(shape: &TrunkShape, weights: &Weights, precision: Precision, block: &str) -> Self {
-        let matrix = |name| weights.matrix(&format!("{block}.{name}"), precision);
-        let lag_bias = weights.values(&format!("{block}.lag_bias"));
+    pub fn new(shape: &TrunkShape, loader: Loader, block: &str) -> Self {
+        let matrix = |name| loader.matrix(&format!("{block}.{name}"));
         Self {
             query: matrix("query"),
             key_value: matrix("key_value"),
             output: matrix("output"),
             up: matrix("up"),
             down: matrix("down"),
-            lag_bias: lag_bias.chunks(shape.span).map(LagTable::new).collect(),
-            keys: Keys::new(shape.width),
-            values: Rows::new(HISTORY, shape.width),
-            attention: Vector::zeros(shape.heads * HISTORY),
-            head_of: starts(shape.width)
-                .map(|at| at * shape.heads / shape.width * HISTORY)
-                .collect(),
-            normal: Vector::zeros(shape.width),
-            projected: Vector::zeros(2 * shape.width),
-            hidden: Vector::zeros(shape.hidden),
+            attention: Attention::new(shape, loader, block),
+            normal: loader.table(shape.width),
+            keys_values: loader.table(2 * shape.width),
+            projected: loader.table(shape.width),
+            hidden: loader.table(shape.hidden),
         }
     }
 
@@ -56,78 +43,24 @@ impl Block {
     pub fn step<I: Isa>(
         &mut self,
         isa: I,
-        cursor: Cursor,
-        memory: &[f32],
-        gates: &PerSlot<I>,
-        state: &mut [f32],
+        burst: Burst,
+        memory: &Table,
+        gates: Option<&Table>,
+        state: &mut Table,
     ) {
-        self.key_value.apply(isa, memory, &mut self.projected);
-        let (key, value) = self.projected.split_at(state.len());
-        self.keys.push(cursor, key);
-        self.values.push(isa, cursor, value);
+        let frames = burst.frames;
+        self.key_value.apply(isa, frames, memory, &mut self.keys_values);
+        self.normal.normalise(isa, frames, state);
+        self.query.apply(isa, frames, &self.normal, &mut self.projected);
+        self.attention.weigh(isa, burst, &mut self.projected, &self.keys_values, gates);
+        self.attention.gather(isa, burst, &self.keys_values, &mut self.normal);
+        self.output.apply(isa, frames, &self.normal, &mut self.projected);
+        add(isa, state.first(frames), &self.projected);
 
-        normalise(isa, state, &mut self.normal);
-        self.query.apply(isa, &self.normal, &mut self.projected);
-        self.attend(isa, cursor, gates);
-        self.gather(isa);
-        self.output.apply(isa, &self.normal, &mut self.projected);
-        add(isa, state, &self.projected);
-
-        normalise(isa, state, &mut self.normal);
-        self.up.apply(isa, &self.normal, &mut self.hidden);
-        silu(isa, &mut self.hidden);
-        self.down.apply(isa, &self.hidden, &mut self.projected);
-        add(isa, state, &self.projected);
-    }
-
-    /// softmax(q·k/√d + bias + ln g) for each head, computed as g·exp(…) to spare the logarithm.
-    #[inline(always)]
-    fn attend<I: Isa>(&mut self, isa: I, cursor: Cursor, gates: &PerSlot<I>) {
-        let head_width = self.normal.len() / self.lag_bias.len();
-        let scale = 1.0 / (head_width as f32).sqrt();
-        for at in starts(self.normal.len()) {
-            store(load(isa, &self.projected, at) * scale, &mut self.projected, at);
-        }
-        let heads = self.attention.as_chunks_mut::<HISTORY>().0;
-        for (head, (weights, lag_bias)) in heads.iter_mut().zip(&self.lag_bias).enumerate() {
-            let first = head * head_width;
-            let query = &self.projected[first..first + head_width];
-            let scores = self.keys.scores(isa, lag_bias.by_slot(isa, cursor), query, first);
-            for (at, scores) in starts(HISTORY).zip(scores) {
-                store(scores, weights, at);
-            }
-            exponentiate(isa, weights);
-            let mut gated = *gates;
-            for (at, gated) in starts(HISTORY).zip(&mut gated) {
-                *gated *= load(isa, weights, at);
-            }
-            let factor = 1.0 / ((gated[0] + gated[1]) + (gated[2] + gated[3])).reduce_sum();
-            for (at, gated) in starts(HISTORY).zip(gated) {
-                store(gated * factor, weights, at);
-            }
-        }
-    }
-
-    /// Writes the values' weighted sum to `normal`, four vectors at a time to hide FMA latency.
-    #[inline(always)]
-    fn gather<I: Isa>(&mut self, isa: I) {
-        let (width, values) = (self.normal.len(), self.values.by_slot());
-        let last = self.head_of.len() - 1;
-        for first in (0..=last).step_by(4) {
-            let vectors =
-                [first, (first + 1).min(last), (first + 2).min(last), (first + 3).min(last)];
-            let weights = vectors.map(|vector| &self.attention[self.head_of[vector]..][..HISTORY]);
-            let mut sums = [f32x16::splat(isa, 0.0); 4];
-            for slot in 0..HISTORY {
-                let row = &values[slot * width..][..width];
-                for lane in 0..4 {
-                    let value = load(isa, row, vectors[lane] * LANES);
-                    sums[lane] = value.mul_add_precise(weights[lane][slot], sums[lane]);
-                }
-            }
-            for (vector, sum) in vectors.into_iter().zip(sums) {
-                store(sum, &mut self.normal, vector * LANES);
-            }
-        }
+        self.normal.normalise(isa, frames, state);
+        self.up.apply(isa, frames, &self.normal, &mut self.hidden);
+        silu(isa, self.hidden.first(frames));
+        self.down.apply(isa, frames, &self.hidden, &mut self.projected);
+        add(isa, state.first(frames), &self.projected);
     }
 }

@@ -3,12 +3,13 @@
 use fearless_simd::{f32x16, prelude::*};
 use serde::{Deserialize, Serialize};
 
-use super::history::{Cursor, Rows};
+use super::burst::{Burst, Loader, Table};
+use super::history::Rows;
 use super::trunk::Trunk;
-use super::{Shape, TrunkShape, Weights, layer};
-use crate::kernel::vector::{add, dot, load, padded, starts, store};
+use super::{Shape, TrunkShape, layer};
+use crate::HISTORY;
+use crate::kernel::vector::{dot, load, padded, starts};
 use crate::kernel::{Isa, LANES, Matrix, Vector};
-use crate::{HISTORY, Precision};
 
 /// What a density is over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,9 +25,9 @@ pub enum Source {
 
 impl Source {
     #[inline(always)]
-    pub(super) fn of<'a>(self, frame: &'a [f32], body: &'a Trunk) -> &'a [f32] {
+    pub(super) fn of<'a>(self, frames: &'a Table, body: &'a Trunk) -> &'a Table {
         match self {
-            Source::Frame => frame,
+            Source::Frame => frames,
             Source::Memory => &body.memory,
             Source::Summary => &body.summary,
         }
@@ -126,49 +127,51 @@ pub(super) struct Nearest {
     constants: Vector,
     reference: Vector,
     recent: Rows,
-    mean: Vector,
-    scores: Vector,
+    means: Table,
+    scores: Table,
 }
 
 impl Nearest {
-    pub fn new(density: Density, weights: &Weights, name: &str) -> Self {
-        let values = |part| weights.values(&format!("{name}.{part}"));
+    pub fn new(density: Density, loader: Loader, name: &str) -> Self {
+        let values = |part| loader.weights.values(&format!("{name}.{part}"));
         let (constants, reference) = match density.form {
             Form::Spheres => (values("scale"), values("reference")),
             Form::Ellipsoids => (values("offset"), &[][..]),
         };
         Self {
             density,
-            project: weights.matrix(&format!("{name}.project"), Precision::F32),
-            prototypes: weights.matrix(&format!("{name}.prototypes"), Precision::F32),
+            project: loader.matrix(&format!("{name}.project")),
+            prototypes: loader.matrix(&format!("{name}.prototypes")),
             constants: Vector::new(constants),
             reference: Vector::new(reference),
             recent: Rows::new(density.frames, density.dimensions),
-            mean: Vector::zeros(density.dimensions),
-            scores: Vector::zeros(values("prototypes.bias").len()),
+            means: loader.table(density.dimensions),
+            scores: loader.table(values("prototypes.bias").len()),
         }
     }
 
     #[inline(always)]
-    pub fn step<I: Isa>(&mut self, isa: I, cursor: Cursor, source: &[f32]) -> f32 {
+    pub fn step<I: Isa>(&mut self, isa: I, burst: Burst, source: &Table) {
         // The projection is linear, so it can come before the mean and keep the history small.
-        self.project.apply(isa, source, &mut self.mean);
-        self.recent.push(isa, cursor, &self.mean);
-        let frames = cursor.frames.clamp(1, self.density.frames);
-        for lag in 1..frames {
-            add(isa, &mut self.mean, self.recent.row(cursor, lag));
+        self.project.apply(isa, burst.frames, source, &mut self.means);
+        for frame in 0..burst.frames {
+            let (cursor, mean) = (burst.cursor(frame), self.means.row_mut(frame));
+            self.recent.push(isa, cursor, mean);
+            self.recent.mean(isa, cursor, cursor.frames.clamp(1, self.density.frames), mean);
         }
-        for at in starts(self.mean.len()) {
-            store(load(isa, &self.mean, at) / frames as f32, &mut self.mean, at);
-        }
-        self.prototypes.apply(isa, &self.mean, &mut self.scores);
+        self.prototypes.apply(isa, burst.frames, &self.means, &mut self.scores);
+    }
+
+    /// The distance of a frame of the last burst.
+    #[inline(always)]
+    pub fn distance<I: Isa>(&self, isa: I, frame: usize) -> f32 {
+        let (mean, scores) = (self.means.row(frame), self.scores.row(frame));
         match self.density.form {
-            Form::Spheres => self.nearest_sphere(isa),
+            Form::Spheres => self.nearest_sphere(isa, mean, scores),
             Form::Ellipsoids => {
                 let mut least = f32::MAX;
-                for (deviation, offset) in
-                    self.scores.chunks_exact(self.mean.len()).zip(self.constants.iter())
-                {
+                for (at, offset) in self.constants[..self.density.prototypes].iter().enumerate() {
+                    let deviation = &scores[at * mean.len()..][..mean.len()];
                     least = least.min(dot(isa, deviation, deviation) + offset);
                 }
                 least
@@ -177,19 +180,19 @@ impl Nearest {
     }
 
     #[inline(always)]
-    fn nearest_sphere<I: Isa>(&self, isa: I) -> f32 {
+    fn nearest_sphere<I: Isa>(&self, isa: I, mean: &[f32], scores: &[f32]) -> f32 {
         let (mut squares, mut reference) = (f32x16::splat(isa, 0.0), f32x16::splat(isa, 0.0));
-        for at in starts(self.mean.len()) {
-            let square = load(isa, &self.mean, at) * load(isa, &self.mean, at);
+        for at in starts(mean.len()) {
+            let square = load(isa, mean, at) * load(isa, mean, at);
             squares += square;
             reference += square * load(isa, &self.reference, at);
         }
         let length = squares.reduce_sum();
         let (mut least, mut lane) =
             (f32x16::splat(isa, f32::MAX), f32x16::from_fn(isa, |lane| lane as f32));
-        for at in starts(self.scores.len()) {
+        for at in starts(scores.len()) {
             let score =
-                load(isa, &self.constants, at).mul_add_precise(length, load(isa, &self.scores, at));
+                load(isa, &self.constants, at).mul_add_precise(length, load(isa, scores, at));
             least = lane.simd_lt(self.density.prototypes as f32).select(score.min(least), least);
             lane += LANES as f32;
         }

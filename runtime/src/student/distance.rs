@@ -10,14 +10,13 @@
 
 use fearless_simd::{f32x16, prelude::*};
 
+use super::burst::{Burst, Loader, Table};
 use super::density::Nearest;
-use super::history::Cursor;
 use super::trunk::Trunk;
-use super::{Shape, Weights, layer};
+use super::{Shape, layer};
 use crate::kernel::math::ln;
 use crate::kernel::vector::{exponentiate, load, store};
 use crate::kernel::{Isa, LANES, Matrix, Vector};
-use crate::{HISTORY, Precision};
 
 /// ln n at distance zero.
 pub const LOG_COUNT: f32 = 9.0;
@@ -64,18 +63,23 @@ pub(super) struct Distance {
     /// For each piece, where it starts in each term, and the inverse of its length.
     pieces: Vec<[Vector; 2]>,
     sum: Matrix,
+    doubts: Table,
+    faults: Table,
+    /// Each density's distance, where its term is.
+    distances: Table,
     terms: Vector,
     surprises: Vector,
-    doubts: Vector,
-    faults: Vector,
     output: Vector,
 }
 
 impl Distance {
-    pub fn new(shape: &Shape, weights: &Weights, precision: Precision) -> Self {
-        let nearest = |(at, &density)| Nearest::new(density, weights, &format!("density.{at}"));
-        let knots: Vec<&[f32]> =
-            weights.values("distance.knots").chunks(FAULT + 1 + shape.densities.len()).collect();
+    pub fn new(shape: &Shape, loader: Loader) -> Self {
+        let nearest = |(at, &density)| Nearest::new(density, loader, &format!("density.{at}"));
+        let knots: Vec<&[f32]> = loader
+            .weights
+            .values("distance.knots")
+            .chunks(FAULT + 1 + shape.densities.len())
+            .collect();
         let piece = |ends: &[&[f32]]| {
             let steepness: Vec<f32> = ends[0]
                 .iter()
@@ -84,21 +88,21 @@ impl Distance {
                 .collect();
             [Vector::new(ends[0]), Vector::new(&steepness)]
         };
-        let matrix = |name| weights.matrix(name, Precision::F32);
         Self {
-            doubt: matrix("doubt"),
-            sentinel: Trunk::new(&shape.sentinel, weights, precision, "sentinel"),
-            fault: matrix("fault"),
+            doubt: loader.matrix("doubt"),
+            sentinel: Trunk::new(&shape.sentinel, loader, "sentinel"),
+            fault: loader.matrix("fault"),
             suspects: shape.suspects,
             densities: shape.densities.iter().enumerate().map(nearest).collect(),
-            mean: matrix("distance.mean"),
-            variance: matrix("distance.variance"),
+            mean: loader.matrix("distance.mean"),
+            variance: loader.matrix("distance.variance"),
             pieces: knots.windows(2).map(piece).collect(),
-            sum: matrix("distance.sum"),
+            sum: loader.matrix("distance.sum"),
+            doubts: loader.table(1),
+            faults: loader.table(shape.suspects),
+            distances: loader.table(LANES),
             terms: Vector::zeros(LANES),
             surprises: Vector::zeros(LANES),
-            doubts: Vector::zeros(1),
-            faults: Vector::zeros(shape.suspects),
             output: Vector::zeros(LANES),
         }
     }
@@ -109,34 +113,37 @@ impl Distance {
 
     /// Takes the doubt, the suspects' logits and the densities' distances from the network.
     #[inline(always)]
-    pub fn measure<I: Isa>(&mut self, isa: I, cursor: Cursor, frame: &[f32], body: &Trunk) {
-        for (term, nearest) in self.terms[FAULT + 1..].iter_mut().zip(&mut self.densities) {
-            *term = nearest.step(isa, cursor, nearest.density.source.of(frame, body));
+    pub fn measure<I: Isa>(&mut self, isa: I, burst: Burst, frames: &Table, body: &Trunk) {
+        for (term, nearest) in (FAULT + 1..).zip(&mut self.densities) {
+            nearest.step(isa, burst, nearest.density.source.of(frames, body));
+            for frame in 0..burst.frames {
+                self.distances.row_mut(frame)[term] = nearest.distance(isa, frame);
+            }
         }
-        self.doubt.apply(isa, &body.summary, &mut self.doubts);
-        self.sentinel.step(isa, cursor, frame, &[f32x16::splat(isa, 1.0); HISTORY / LANES]);
-        self.fault.apply(isa, &self.sentinel.summary, &mut self.faults);
+        self.doubt.apply(isa, burst.frames, &body.summary, &mut self.doubts);
+        self.sentinel.step(isa, burst, frames, None);
+        self.fault.apply(isa, burst.frames, &self.sentinel.summary, &mut self.faults);
     }
 
-    /// Takes the same values as [`Distance::measure`], in that order, from another device.
+    /// Takes the same values as [`Distance::measure`] for one frame, in that order, from another device.
     pub fn set(&mut self, readings: &[f32]) {
         let (faults, distances) = readings[1..].split_at(self.suspects);
         self.doubts[0] = readings[0];
         self.faults[..faults.len()].copy_from_slice(faults);
-        self.terms[FAULT + 1..][..distances.len()].copy_from_slice(distances);
+        self.distances[FAULT + 1..][..distances.len()].copy_from_slice(distances);
     }
 
-    /// ln n for the frame just taken, whose classes have the probabilities `p`.
+    /// ln n for a frame of the last burst, whose classes have the probabilities `p`.
     #[inline(always)]
-    pub fn log_count<I: Isa>(&mut self, isa: I, p: &[f32]) -> f32 {
-        let x = load(isa, &self.terms, 0).min(1e15);
+    pub fn log_count<I: Isa>(&mut self, isa: I, frame: usize, p: &[f32]) -> f32 {
+        let x = load(isa, self.distances.row(frame), 0).min(1e15);
         store(ln(x.abs() + (x * x + 1.0).sqrt()).copysign(x), &mut self.terms, 0);
-        self.terms[0] = self.doubts[0];
-        self.terms[FAULT] = self.fault_logit(isa);
+        self.terms[0] = self.doubts.row(frame)[0];
+        self.terms[FAULT] = self.fault_logit(isa, frame);
 
-        self.mean.apply(isa, p, &mut self.output);
+        self.mean.apply(isa, 1, p, &mut self.output);
         let deviation = load(isa, &self.terms, 0) - load(isa, &self.output, 0);
-        self.variance.apply(isa, p, &mut self.output);
+        self.variance.apply(isa, 1, p, &mut self.output);
         let standard = deviation / load(isa, &self.output, 0).max(1e-6).sqrt();
         let mut pieces = f32x16::splat(isa, 0.0);
         for [start, steepness] in &self.pieces {
@@ -146,16 +153,17 @@ impl Distance {
         store(pieces * SURPRISE, &mut self.surprises, 0);
         self.surprises[FAULT + 1 + self.densities.len()] = self.terms[FAULT];
 
-        self.sum.apply(isa, &self.surprises, &mut self.output);
+        self.sum.apply(isa, 1, &self.surprises, &mut self.output);
         let distance = self.output[..SUMS].iter().copied().fold(f32::MIN, f32::max);
         (LOG_COUNT - distance).clamp(LOG_COUNT_LIMITS[0], LOG_COUNT_LIMITS[1])
     }
 
     /// ln Σ exp of the sentinel's logit for each suspect.
     #[inline(always)]
-    fn fault_logit<I: Isa>(&mut self, isa: I) -> f32 {
-        self.faults[self.suspects..].fill(f32::MIN);
-        let (largest, sum) = exponentiate(isa, &mut self.faults);
+    fn fault_logit<I: Isa>(&mut self, isa: I, frame: usize) -> f32 {
+        let faults = self.faults.row_mut(frame);
+        faults[self.suspects..].fill(f32::MIN);
+        let (largest, sum) = exponentiate(isa, faults);
         largest + ln(f32x16::splat(isa, sum))[0]
     }
 }

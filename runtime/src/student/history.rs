@@ -1,9 +1,9 @@
 //! Fixed storage for what earlier frames left behind. Frame n lives in slot n mod 64.
 
-use fearless_simd::{Simd, f32x16};
+use fearless_simd::{Simd, f32x16, prelude::*};
 
 use crate::HISTORY;
-use crate::kernel::vector::{copy, load, weigh_rows};
+use crate::kernel::vector::{copy, load, store, weigh_panel};
 use crate::kernel::{LANES, Vector};
 
 /// One value for each slot.
@@ -63,6 +63,43 @@ impl Rows {
             [..self.width]
     }
 
+    /// Writes the mean of the newest `frames` rows, summed from the newest back.
+    #[inline(always)]
+    pub fn mean<S: Simd>(&self, simd: S, cursor: Cursor, frames: usize, mean: &mut [f32]) {
+        let mut first = 0;
+        while first < self.width {
+            first += match (self.width - first) / LANES {
+                1 => self.mean_of::<S, 1>(simd, cursor, [frames, first], mean),
+                2 | 3 => self.mean_of::<S, 2>(simd, cursor, [frames, first], mean),
+                _ => self.mean_of::<S, 4>(simd, cursor, [frames, first], mean),
+            };
+        }
+    }
+
+    /// Keeps the sums of `N` vectors from `first` on in registers. Returns how many values that is.
+    #[inline(always)]
+    fn mean_of<S: Simd, const N: usize>(
+        &self,
+        simd: S,
+        cursor: Cursor,
+        [frames, first]: [usize; 2],
+        mean: &mut [f32],
+    ) -> usize {
+        // Adding to this zero changes no value, not even a zero's sign.
+        let mut sums = [f32x16::splat(simd, -0.0); N];
+        for lag in 0..frames {
+            let slot = cursor.slot.wrapping_sub(lag) & (self.length - 1);
+            let row = &self.values[slot * self.width + first..][..N * LANES];
+            for (at, sum) in sums.iter_mut().enumerate() {
+                *sum += load(simd, row, at * LANES);
+            }
+        }
+        for (at, sum) in sums.into_iter().enumerate() {
+            store(sum / frames as f32, mean, first + at * LANES);
+        }
+        N * LANES
+    }
+
     /// All rows, by slot.
     #[inline(always)]
     pub fn by_slot(&self) -> &[f32] {
@@ -88,16 +125,10 @@ impl Keys {
         }
     }
 
-    /// `bias` plus the dot product of `query` with each key's values from `first` on.
+    /// `bias` plus the dot product of `query` with each key.
     #[inline(always)]
-    pub fn scores<S: Simd>(
-        &self,
-        simd: S,
-        bias: PerSlot<S>,
-        query: &[f32],
-        first: usize,
-    ) -> PerSlot<S> {
-        weigh_rows(simd, bias, query, &self.0[first * HISTORY..], HISTORY)
+    pub fn scores<S: Simd>(&self, simd: S, bias: PerSlot<S>, query: &[f32]) -> PerSlot<S> {
+        weigh_panel(simd, [bias], [query], &self.0)[0]
     }
 }
 

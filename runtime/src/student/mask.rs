@@ -1,11 +1,12 @@
 //! The attention mask, factored as A[i, j] = g[i]·s[i, j] so that cached frames stay valid.
 
-use super::history::{Cursor, Keys, LagTable, PerSlot};
-use super::{GATE_WIDTH, Shape, Weights};
-use crate::Precision;
+use super::burst::{Burst, Loader, Table};
+use super::history::{Keys, LagTable};
+use super::{GATE_WIDTH, Shape};
+use crate::HISTORY;
 use crate::kernel::math::sigmoid;
 use crate::kernel::vector::{load, silu, starts, store};
-use crate::kernel::{Isa, Matrix, Vector};
+use crate::kernel::{Isa, Matrix};
 
 #[derive(Clone, Debug)]
 pub(super) struct Mask {
@@ -14,47 +15,48 @@ pub(super) struct Mask {
     gate: Matrix,
     lag_bias: LagTable,
     keys: Keys,
-    summary: Vector,
-    query_key: Vector,
+    summary: Table,
+    query_key: Table,
+    /// 2·s times the frame.
+    pub masked: Table,
+    /// g, by slot.
+    pub gates: Table,
 }
 
 impl Mask {
-    pub fn new(shape: &Shape, weights: &Weights, precision: Precision) -> Self {
+    pub fn new(shape: &Shape, loader: Loader) -> Self {
         Self {
-            hidden: weights.matrix("mask.hidden", precision),
-            select: weights.matrix("mask.select", precision),
-            gate: weights.matrix("mask.gate", Precision::F32),
-            lag_bias: LagTable::new(weights.values("mask.lag_bias")),
+            hidden: loader.matrix("mask.hidden"),
+            select: loader.matrix("mask.select"),
+            gate: loader.matrix("mask.gate"),
+            lag_bias: LagTable::new(loader.weights.values("mask.lag_bias")),
             keys: Keys::new(GATE_WIDTH),
-            summary: Vector::zeros(shape.mask_width),
-            query_key: Vector::zeros(2 * GATE_WIDTH),
+            summary: loader.table(shape.mask_width),
+            query_key: loader.table(2 * GATE_WIDTH),
+            masked: loader.table(shape.features),
+            gates: loader.table(HISTORY),
         }
     }
 
-    /// Writes 2·s·`frame` to `masked`, and returns g.
     #[inline(always)]
-    pub fn step<I: Isa>(
-        &mut self,
-        isa: I,
-        cursor: Cursor,
-        frame: &[f32],
-        masked: &mut [f32],
-    ) -> PerSlot<I> {
-        self.hidden.apply(isa, frame, &mut self.summary);
-        silu(isa, &mut self.summary);
-        self.gate.apply(isa, &self.summary, &mut self.query_key);
-        let (query, key) = self.query_key.split_at(GATE_WIDTH);
-        self.keys.push(cursor, key);
-
-        self.select.apply(isa, &self.summary, masked);
-        for at in starts(frame.len()) {
-            store(sigmoid(load(isa, masked, at)) * 2.0 * load(isa, frame, at), masked, at);
+    pub fn step<I: Isa>(&mut self, isa: I, burst: Burst, frames: &Table) {
+        self.hidden.apply(isa, burst.frames, frames, &mut self.summary);
+        silu(isa, self.summary.first(burst.frames));
+        self.gate.apply(isa, burst.frames, &self.summary, &mut self.query_key);
+        self.select.apply(isa, burst.frames, &self.summary, &mut self.masked);
+        let masked = self.masked.first(burst.frames);
+        for at in starts(masked.len()) {
+            store(sigmoid(load(isa, masked, at)) * 2.0 * load(isa, frames, at), masked, at);
         }
 
-        let mut gates = self.keys.scores(isa, self.lag_bias.by_slot(isa, cursor), query, 0);
-        for gate in &mut gates {
-            *gate = sigmoid(*gate);
+        for frame in 0..burst.frames {
+            let (query, key) = self.query_key.row(frame).split_at(GATE_WIDTH);
+            let cursor = burst.cursor(frame);
+            self.keys.push(cursor, key);
+            let scores = self.keys.scores(isa, self.lag_bias.by_slot(isa, cursor), query);
+            for (at, score) in starts(HISTORY).zip(scores) {
+                store(sigmoid(score), self.gates.row_mut(frame), at);
+            }
         }
-        gates
     }
 }

@@ -2,9 +2,11 @@
 //!
 //! A frame is standardised, masked and embedded, passes the causal convolutions, and then reads
 //! the cached keys and values of the frames before it. The result is a function of the last
-//! [`TrunkShape::reach`] frames alone.
+//! [`TrunkShape::reach`] frames alone, whether it came alone or in a burst.
 
+mod attention;
 mod block;
+mod burst;
 mod convolution;
 mod density;
 pub mod distance;
@@ -21,6 +23,8 @@ use fearless_simd::{f32x16, prelude::*};
 use crate::kernel::vector::{exponentiate, load, starts, store};
 use crate::kernel::{Isa, Matrix, Vector};
 use crate::{HISTORY, Kernel, Precision, Result, with_isa};
+pub use burst::LONGEST_BURST;
+use burst::{Burst, Loader, Table};
 pub use density::{Density, Form, Source};
 use distance::Distance;
 pub use evidence::Evidence;
@@ -28,7 +32,7 @@ pub use history::Cursor;
 use mask::Mask;
 pub(crate) use offload::Engine;
 pub use offload::{Accelerator, DeviceFault, Fallback};
-pub use shape::{GATE_WIDTH, Shape, TAPS, TrunkShape, layer};
+pub use shape::{GATE_WIDTH, Shape, TAPS, TrunkShape, is_rounded, layer};
 use trunk::Trunk;
 pub use weights::{Tensor, Weights};
 
@@ -48,11 +52,11 @@ pub struct Student {
     head: Matrix,
     distance: Distance,
     cursor: Cursor,
-    frame: Vector,
-    masked: Vector,
-    softmax: Vector,
-    /// Takes the results of the steps that fill a history.
-    unused: Option<Evidence>,
+    longest_burst: usize,
+    frames: Table,
+    logits: Table,
+    /// The frame of the last burst that was concluded last.
+    concluded: usize,
 }
 
 impl Student {
@@ -67,21 +71,22 @@ impl Student {
         weights.validate(&shape.tensors())?;
         let factor: Vec<f32> =
             weights.values("input.scale").iter().map(|scale| scale.recip()).collect();
+        let loader = Loader::new(shape, weights, precision);
         let mut student = Self {
             kernel,
             features: shape.features,
             classes: shape.classes,
             mean: Vector::new(weights.values("input.mean")),
             factor: Vector::new(&factor),
-            mask: Mask::new(shape, weights, precision),
-            body: Trunk::new(&shape.body, weights, precision, "body"),
-            head: weights.matrix("head", Precision::F32),
-            distance: Distance::new(shape, weights, precision),
+            mask: Mask::new(shape, loader),
+            body: Trunk::new(&shape.body, loader, "body"),
+            head: loader.matrix("head"),
+            distance: Distance::new(shape, loader),
             cursor: Cursor::FRESH,
-            frame: Vector::zeros(shape.features),
-            masked: Vector::zeros(shape.features),
-            softmax: Vector::zeros(shape.classes),
-            unused: Some(Evidence::new(shape.classes)),
+            longest_burst: loader.frames,
+            frames: loader.table(shape.features),
+            logits: loader.table(shape.classes),
+            concluded: 0,
         };
         student.reset();
         Ok(student)
@@ -100,15 +105,12 @@ impl Student {
     /// Rebuilds the history that ends at `newest`, from its frames' features by slot. Each frame
     /// returns to its own slot, because the slots set the order of summation.
     fn replay(&mut self, newest: Cursor, frames: &[f32]) {
-        let mut unused = self.unused.take().expect("put back below");
-        self.frame.fill(f32::NAN);
+        self.frames.row_mut(0).fill(f32::NAN);
         let slot = (newest.slot + HISTORY - newest.frames) % HISTORY;
-        self.run(Cursor { slot, frames: 0 }, &mut unused);
-        for _ in 0..newest.frames {
-            let first = self.cursor.next().slot * self.features;
-            self.step(&frames[first..first + self.features], &mut unused);
-        }
-        self.unused = Some(unused);
+        self.run(Burst { first: Cursor { slot, frames: 0 }, frames: 1 });
+        let width = self.features;
+        let mut slots = (1..=newest.frames).map(|after| (slot + after) % HISTORY);
+        while self.advance(slots.by_ref().map(|slot| &frames[slot * width..][..width])) > 0 {}
     }
 
     /// Adds a frame to the history and judges it. A NaN feature counts as the training mean.
@@ -116,64 +118,97 @@ impl Student {
     /// # Panics
     /// If `features` or `evidence` has the wrong length for the [`Shape`].
     pub fn step(&mut self, features: &[f32], evidence: &mut Evidence) {
-        assert_eq!(evidence.alpha().len(), self.classes, "evidence for another model");
-        self.frame[..self.features].copy_from_slice(features);
-        self.run(self.cursor.next(), evidence);
+        self.advance([features].into_iter());
+        self.conclude(0, evidence);
     }
 
-    /// What the distances of the newest frame were measured on, for the trainer to fit them.
+    /// [`Student::step`] for each row of `features`, with `each` called after it. The results are the
+    /// same to the bit, and come several times faster for a large model.
+    pub fn steps(
+        &mut self,
+        features: &[f32],
+        evidence: &mut Evidence,
+        mut each: impl FnMut(&Self, &Evidence),
+    ) {
+        for burst in features.chunks(self.longest_burst * self.features) {
+            for frame in 0..self.advance(burst.chunks(self.features)) {
+                self.conclude(frame, evidence);
+                each(self, evidence);
+            }
+        }
+    }
+
+    /// What the distances of the frame just judged were measured on, for the trainer to fit them.
     pub fn source(&self, source: Source) -> &[f32] {
-        source.of(&self.frame[..self.features], &self.body)
+        let row = source.of(&self.frames, &self.body).row(self.concluded);
+        if source == Source::Frame { &row[..self.features] } else { row }
     }
 
-    /// The newest frame's distance terms, before they are standardised and joined.
+    /// The distance terms of the frame just judged, before they are standardised and joined.
     pub fn distance_terms(&self) -> &[f32] {
         self.distance.terms()
     }
 
-    fn run(&mut self, cursor: Cursor, evidence: &mut Evidence) {
-        self.cursor = cursor;
-        with_isa!(self.kernel, isa => self.measure(isa, cursor));
-        self.conclude(evidence);
+    /// Takes as many of `frames` through the network as one burst holds, and returns how many.
+    fn advance<'a>(&mut self, frames: impl Iterator<Item = &'a [f32]>) -> usize {
+        let mut burst = Burst { first: self.cursor.next(), frames: 0 };
+        for features in frames.take(self.longest_burst) {
+            self.frames.row_mut(burst.frames)[..self.features].copy_from_slice(features);
+            burst.frames += 1;
+        }
+        if burst.frames > 0 {
+            self.run(burst);
+        }
+        burst.frames
     }
 
-    /// Turns an [`Accelerator`]'s readings into evidence.
-    fn take(&mut self, readings: &[f32], evidence: &mut Evidence) {
-        assert_eq!(evidence.alpha().len(), self.classes, "evidence for another model");
+    #[inline(never)] // Every kind of caller shares one copy of the code.
+    fn run(&mut self, burst: Burst) {
+        self.cursor = burst.cursor(burst.frames - 1);
+        with_isa!(self.kernel, isa => self.measure(isa, burst));
+    }
+
+    /// Takes an [`Accelerator`]'s readings as a burst of one frame.
+    fn take(&mut self, readings: &[f32]) {
         let (logits, terms) = readings.split_at(self.classes);
-        self.softmax[..self.classes].copy_from_slice(logits);
+        self.logits[..self.classes].copy_from_slice(logits);
         self.distance.set(terms);
-        self.conclude(evidence);
     }
 
-    /// The end of a step, which has no history and always runs on the CPU.
-    #[inline(never)] // Its two callers share one copy of the code.
-    fn conclude(&mut self, evidence: &mut Evidence) {
+    /// Judges a frame of the last burst, once. This has no history, and always runs on the CPU.
+    #[inline(never)] // As above.
+    fn conclude(&mut self, frame: usize, evidence: &mut Evidence) {
+        assert_eq!(evidence.alpha().len(), self.classes, "evidence for another model");
+        self.concluded = frame;
         with_isa!(self.kernel, isa => self.conclude_with(isa, evidence));
     }
 
     #[inline(always)]
-    fn measure<I: Isa>(&mut self, isa: I, cursor: Cursor) {
-        for at in starts(self.frame.len()) {
-            let x = (load(isa, &self.frame, at) - load(isa, &self.mean, at))
-                * load(isa, &self.factor, at);
-            let x = x.is_nan().select(f32x16::splat(isa, 0.0), x);
-            store(x.max(-FEATURE_LIMIT).min(FEATURE_LIMIT), &mut self.frame, at);
+    fn measure<I: Isa>(&mut self, isa: I, burst: Burst) {
+        for frame in 0..burst.frames {
+            let frame = self.frames.row_mut(frame);
+            for at in starts(frame.len()) {
+                let x = (load(isa, frame, at) - load(isa, &self.mean, at))
+                    * load(isa, &self.factor, at);
+                let x = x.is_nan().select(f32x16::splat(isa, 0.0), x);
+                store(x.max(-FEATURE_LIMIT).min(FEATURE_LIMIT), frame, at);
+            }
         }
-        let gates = self.mask.step(isa, cursor, &self.frame, &mut self.masked);
-        self.body.step(isa, cursor, &self.masked, &gates);
-        self.head.apply(isa, &self.body.summary, &mut self.softmax);
-        self.distance.measure(isa, cursor, &self.frame, &self.body);
+        self.mask.step(isa, burst, &self.frames);
+        self.body.step(isa, burst, &self.mask.masked, Some(&self.mask.gates));
+        self.head.apply(isa, burst.frames, &self.body.summary, &mut self.logits);
+        self.distance.measure(isa, burst, &self.frames, &self.body);
     }
 
     #[inline(always)]
     fn conclude_with<I: Isa>(&mut self, isa: I, evidence: &mut Evidence) {
-        self.softmax[self.classes..].fill(f32::MIN);
-        let (_, sum) = exponentiate(isa, &mut self.softmax);
-        for at in starts(self.softmax.len()) {
-            store(load(isa, &self.softmax, at) / sum, &mut self.softmax, at);
+        let softmax = self.logits.row_mut(self.concluded);
+        softmax[self.classes..].fill(f32::MIN);
+        let (_, sum) = exponentiate(isa, softmax);
+        for at in starts(softmax.len()) {
+            store(load(isa, softmax, at) / sum, softmax, at);
         }
-        let log_count = self.distance.log_count(isa, &self.softmax);
-        evidence.set(isa, &self.softmax, log_count);
+        let log_count = self.distance.log_count(isa, self.concluded, softmax);
+        evidence.set(isa, softmax, log_count);
     }
 }

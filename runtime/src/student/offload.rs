@@ -107,15 +107,24 @@ impl Engine {
         self.student.reset();
     }
 
-    pub fn step(&mut self, features: &[f32], evidence: &mut Evidence) {
-        if let (Some(offload), None) = (&mut self.offload, self.fallback.cause()) {
-            match offload.run(Some(features)) {
-                Ok(()) => return self.student.take(&offload.readings, evidence),
-                Err(fault) => _ = self.fallback.0.set(fault),
-            }
+    /// Takes one or more of `frames` through the network, and returns how many.
+    pub fn advance<'a>(&mut self, mut frames: impl Iterator<Item = &'a [f32]>) -> usize {
+        let (Some(offload), None) = (&mut self.offload, self.fallback.cause()) else {
+            return self.student.advance(frames);
+        };
+        let Some(features) = frames.next() else { return 0 };
+        if let Err(fault) = offload.run(Some(features)) {
+            _ = self.fallback.0.set(fault);
             self.student.replay(offload.cursor, &offload.frames);
+            return self.student.advance([features].into_iter());
         }
-        self.student.step(features, evidence);
+        self.student.take(&offload.readings);
+        1
+    }
+
+    /// Judges one of the frames that [`Engine::advance`] took last.
+    pub fn conclude(&mut self, frame: usize, evidence: &mut Evidence) {
+        self.student.conclude(frame, evidence);
     }
 }
 

@@ -23,6 +23,12 @@ pub fn layer(name: &str, rows: usize, columns: usize) -> [(String, Vec<usize>); 
     [(format!("{name}.weight"), vec![rows, columns]), (format!("{name}.bias"), vec![rows])]
 }
 
+/// Whether a layer's products are in the model's precision. The heads, the mask's gate and the
+/// distances are always exact.
+pub fn is_rounded(layer: &str) -> bool {
+    ["body.", "sentinel.", "mask.hidden", "mask.select"].iter().any(|it| layer.starts_with(it))
+}
+
 /// The sizes of an embedding with its causal convolutions and attention blocks.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

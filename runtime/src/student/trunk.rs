@@ -1,55 +1,49 @@
 //! An embedding, its causal convolutions and its attention blocks.
 
+use super::TrunkShape;
 use super::block::Block;
-use super::convolution::Convolution;
-use super::history::{Cursor, PerSlot};
-use super::{TrunkShape, Weights};
-use crate::Precision;
-use crate::kernel::vector::normalise;
-use crate::kernel::{Isa, Matrix, Vector};
+use super::burst::{Burst, Loader, Table};
+use super::convolution::Convolutions;
+use crate::kernel::{Isa, Matrix};
 
 #[derive(Clone, Debug)]
 pub(super) struct Trunk {
     embed: Matrix,
-    convolutions: Vec<Convolution>,
+    convolutions: Convolutions,
     blocks: Vec<Block>,
-    state: Vector,
-    /// The convolutions' output for the newest frame, normalised.
-    pub memory: Vector,
+    state: Table,
+    /// The convolutions' output, normalised.
+    pub memory: Table,
     /// The last hidden layer, normalised.
-    pub summary: Vector,
+    pub summary: Table,
 }
 
 impl Trunk {
-    pub fn new(shape: &TrunkShape, weights: &Weights, precision: Precision, name: &str) -> Self {
-        let convolution = |(at, &dilation)| {
-            Convolution::new(shape, weights, precision, &format!("{name}.conv.{at}"), dilation)
-        };
-        let block = |at| Block::new(shape, weights, precision, &format!("{name}.block.{at}"));
+    pub fn new(shape: &TrunkShape, loader: Loader, name: &str) -> Self {
+        let block = |at| Block::new(shape, loader, &format!("{name}.block.{at}"));
         Self {
-            embed: weights.matrix(&format!("{name}.embed"), precision),
-            convolutions: shape.dilations.iter().enumerate().map(convolution).collect(),
+            embed: loader.matrix(&format!("{name}.embed")),
+            convolutions: Convolutions::new(shape, loader, name),
             blocks: (0..shape.blocks).map(block).collect(),
-            state: Vector::zeros(shape.width),
-            memory: Vector::zeros(shape.width),
-            summary: Vector::zeros(shape.width),
+            state: loader.table(shape.width),
+            memory: loader.table(shape.width),
+            summary: loader.table(shape.width),
         }
     }
 
+    /// `gates` has a row of the mask's g for each frame. Without it, g is one.
     #[inline(never)] // The body and the sentinel share one copy of the code.
-    pub fn step<I: Isa>(&mut self, isa: I, cursor: Cursor, frame: &[f32], gates: &PerSlot<I>) {
+    pub fn step<I: Isa>(&mut self, isa: I, burst: Burst, frames: &Table, gates: Option<&Table>) {
         isa.vectorize(
             #[inline(always)]
             || {
-                self.embed.apply(isa, frame, &mut self.state);
-                for convolution in &mut self.convolutions {
-                    convolution.step(isa, cursor, &mut self.state);
-                }
-                normalise(isa, &self.state, &mut self.memory);
+                self.embed.apply(isa, burst.frames, frames, &mut self.state);
+                self.convolutions.step(isa, burst, &mut self.state);
+                self.memory.normalise(isa, burst.frames, &self.state);
                 for block in &mut self.blocks {
-                    block.step(isa, cursor, &self.memory, gates, &mut self.state);
+                    block.step(isa, burst, &self.memory, gates, &mut self.state);
                 }
-                normalise(isa, &self.state, &mut self.summary);
+                self.summary.normalise(isa, burst.frames, &self.state);
             },
         );
     }

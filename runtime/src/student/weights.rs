@@ -6,8 +6,7 @@ use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 
 use crate::error::require;
-use crate::kernel::Matrix;
-use crate::{Error, Precision, Result};
+use crate::{Error, Result};
 
 /// An array in row-major order.
 #[derive(Clone, Debug, PartialEq)]
@@ -73,11 +72,5 @@ impl Weights {
         }
         require!(self.0.len() == expected.len(), "there are tensors that the model does not use");
         Ok(())
-    }
-
-    /// Packs `NAME.weight` and `NAME.bias`.
-    pub(super) fn matrix(&self, name: &str, precision: Precision) -> Matrix {
-        let [weight, bias] = ["weight", "bias"].map(|part| self.values(&format!("{name}.{part}")));
-        Matrix::new(weight, bias, precision)
     }
 }

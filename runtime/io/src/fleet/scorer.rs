@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use onset::pipeline::{BATCH, Source};
-use onset::{Bundle, Change, Detector, Event, Manifest, Output, seconds};
+use onset::{Bundle, Change, Detector, Event, Manifest, Offline, Output, seconds};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -87,14 +87,13 @@ impl Scorer {
     /// Lends `work` a detector with a fresh history, and then ends its recording into `sink`.
     pub fn with_detector<S: FnMut(Output), T>(
         &self,
-        mut sink: S,
-        work: impl FnOnce(&mut Detector, &mut S) -> T,
+        sink: S,
+        work: impl FnOnce(&mut Offline<S>) -> T,
     ) -> T {
         let spare = || self.spare.lock().expect("nothing panics under the lock");
         let taken = spare().pop();
         let mut detector = taken.unwrap_or_else(|| self.detector());
-        let outcome = work(&mut detector, &mut sink);
-        detector.finish(sink);
+        let outcome = work(&mut detector.offline(sink));
         spare().push(detector);
         outcome
     }
@@ -154,14 +153,14 @@ impl Scorer {
         };
 
         let mut recording = Recording::open_with(&log.paths, manifest, options)?;
-        self.with_detector(sink, |detector, sink| {
+        self.with_detector(sink, |detector| {
             let (mut batch, mut more) = (Vec::with_capacity(BATCH), true);
             while more {
                 if stop.load(Ordering::Relaxed) {
                     return Err(Error::new(&log.name, "interrupted"));
                 }
                 more = recording.read(&mut batch)?;
-                batch.drain(..).for_each(|input| detector.push(input, &mut *sink));
+                batch.drain(..).for_each(|input| detector.push(input));
             }
             Ok(())
         })?;
