@@ -162,9 +162,9 @@ fn build(plan: &Plan, labels: &LabelRules) -> Result<(Bundle, Evaluation)> {
     weights.0.extend(method::sentinel::train(plan)?.0);
     plan.workshop.announce("calibration");
     let mut manifest = calibrate::manifest(data, &plan.shape)?;
-    let is_within_budget = calibrate::calibrate(data, &mut manifest, &mut weights, budget)?;
+    let findings = calibrate::calibrate(data, &mut manifest, &mut weights, budget)?;
     plan.workshop.finish();
-    if !is_within_budget {
+    if !findings.is_within_budget {
         eprintln!(
             "warning: no thresholds keep to the budget of false alarms on validation data; these give the fewest"
         );
@@ -185,6 +185,7 @@ fn build(plan: &Plan, labels: &LabelRules) -> Result<(Bundle, Evaluation)> {
             "event_precision": rounded(events.precision),
             "event_recall": rounded(events.recall),
         },
+        "precisions": findings.precisions,
         "labels": labels,
         "seen": seen.collect::<Vec<_>>(),
     });

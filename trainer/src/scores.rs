@@ -60,9 +60,11 @@ pub fn replay<'a, T: Send>(
         let (mut student, mut evidence, mut found) =
             (student.clone(), Evidence::new(data.classes.names.len()), new(stretch));
         student.reset();
-        data.each_frame(stretch, |frame, features| {
-            student.step(features, &mut evidence);
-            each(&mut found, frame, &student, &evidence);
+        data.each_block(stretch, |mut frame, features| {
+            student.steps(&features, &mut evidence, |student, evidence| {
+                each(&mut found, frame, student, evidence);
+                frame += 1;
+            });
         })?;
         Ok(found)
     };

@@ -4,23 +4,19 @@
 mod clusters;
 mod density;
 mod distance;
+mod precision;
 mod thresholds;
 
 use anyhow::Result;
-use onset::{Manifest, Precision, Shape, Thresholds, Weights};
+use onset::{Manifest, Precision, Shape, Weights};
 
 use crate::batch::augment::{drop_optional, vary};
 use crate::data::{Content, Dataset, Part, Stretch};
-use crate::metrics::Evaluation;
 use crate::random::generator;
 use crate::scores::{engine, on_engine, replay};
 
 /// Varied copies of the validation part that event thresholds are also fitted on.
 const COPIES: usize = 3;
-/// A model of more parameters is bound by memory, so int8 is tried, and kept if it costs at most
-/// this much mAP.
-const LARGE: usize = 250_000;
-const INT8_LOSS: f64 = 0.003;
 
 /// A manifest for `data`, with default thresholds.
 pub fn manifest(data: &Dataset, network: &Shape) -> Result<Manifest> {
@@ -43,40 +39,36 @@ pub fn complete(shape: &Shape, weights: &mut Weights) {
     }
 }
 
-/// Fits everything that is not trained by gradient descent. Returns whether the `budget` of false
-/// alarms an hour is kept.
+/// What [`calibrate`] found out.
+pub struct Findings {
+    /// Whether the budget of false alarms is kept.
+    pub is_within_budget: bool,
+    /// The precisions that were compared, if any.
+    pub precisions: Vec<precision::Trial>,
+}
+
+/// Fits everything that is not trained by gradient descent, for a `budget` of false alarms an hour.
 pub fn calibrate(
     data: &Dataset,
     manifest: &mut Manifest,
     weights: &mut Weights,
     budget: Option<f64>,
-) -> Result<bool> {
+) -> Result<Findings> {
     let (training, validation) = (data.part(Part::Train), data.part(Part::Validation));
     complete(&manifest.network, weights);
     fit_temperature(data, &validation, manifest, weights)?;
-    if manifest.network.parameters() > LARGE {
-        let map = |precision| -> Result<f64> {
-            let scores = on_engine(
-                data,
-                &validation,
-                &engine(&Manifest { precision, ..manifest.clone() }, weights)?,
-            )?;
-            Ok(Evaluation::new(data, &scores, &Thresholds::usual(data.classes.names.len()))
-                .map
-                .unwrap_or(0.0))
-        };
-        if map(Precision::F32)? - map(Precision::Int8)? <= INT8_LOSS {
-            manifest.precision = Precision::Int8;
-        }
-    }
 
     // An input that lacks optional channels is no more abnormal than one that has them.
     let [thinned_training, thinned_validation] =
         [&training, &validation].map(|stretches| without_optional(data, stretches));
     let usual_training: Vec<_> = training.iter().copied().chain(&thinned_training).collect();
     let usual_validation: Vec<_> = validation.iter().copied().chain(&thinned_validation).collect();
-    distance::fit_densities(data, &usual_training, manifest, weights)?;
-    let abnormal = distance::join(data, &usual_training, &usual_validation, manifest, weights)?;
+    let fit_distances = |manifest: &Manifest, weights: &mut Weights| {
+        distance::fit_densities(data, &usual_training, manifest, weights)?;
+        distance::join(data, &usual_training, &usual_validation, manifest, weights)
+    };
+    let (abnormal, precisions) =
+        precision::choose(data, &validation, manifest, weights, fit_distances)?;
 
     // Thresholds that just suit a few recordings miss actions in others. A budget, though, is a
     // statement about real data.
@@ -86,9 +78,9 @@ pub fn calibrate(
         &validation.iter().copied().chain(&varied).collect::<Vec<_>>(),
         &engine(manifest, weights)?,
     )?;
-    let is_kept;
-    (manifest.thresholds, is_kept) = thresholds::fit(data, &scores, budget, abnormal);
-    Ok(is_kept)
+    let is_within_budget;
+    (manifest.thresholds, is_within_budget) = thresholds::fit(data, &scores, budget, abnormal);
+    Ok(Findings { is_within_budget, precisions })
 }
 
 /// Copies of `stretches` with their signals varied as in training.

@@ -191,17 +191,29 @@ impl Dataset {
         Extractor::new(&self.features, &self.channels, self.framing.slots, Kernel::best())
     }
 
-    /// Passes each frame's position and features to `each`, a few hundred in memory at a time.
-    pub fn each_frame(&self, stretch: &Stretch, mut each: impl FnMut(usize, &[f32])) -> Result<()> {
+    /// Passes the frames' features to `each`, a few hundred at a time, with the first one's position.
+    pub fn each_block(
+        &self,
+        stretch: &Stretch,
+        mut each: impl FnMut(usize, Vec<f32>),
+    ) -> Result<()> {
+        const BLOCK: usize = 10 * onset::student::LONGEST_BURST;
         let (mut extractor, count) = (self.extractor(), self.feature_count());
-        for first in (0..stretch.len()).step_by(512) {
-            let features =
-                stretch.features(first..stretch.len().min(first + 512), &mut extractor, count)?;
-            (first..)
-                .zip(features.chunks(count))
-                .for_each(|(frame, features)| each(frame, features));
+        for first in (0..stretch.len()).step_by(BLOCK) {
+            each(
+                first,
+                stretch.features(first..stretch.len().min(first + BLOCK), &mut extractor, count)?,
+            );
         }
         Ok(())
+    }
+
+    /// Passes each frame's position and features to `each`.
+    pub fn each_frame(&self, stretch: &Stretch, mut each: impl FnMut(usize, &[f32])) -> Result<()> {
+        self.each_block(stretch, |first, features| {
+            let frames = (first..).zip(features.chunks(self.feature_count()));
+            frames.for_each(|(frame, features)| each(frame, features));
+        })
     }
 }
 

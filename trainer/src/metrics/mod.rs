@@ -14,7 +14,7 @@ use crate::data::{Dataset, Label};
 use crate::scores::Scores;
 pub use deletion::Deletion;
 use events::{EventScores, Segment, Tally};
-use ranking::Ranking;
+pub use ranking::Ranking;
 pub use text::percent;
 
 const CALIBRATION_BINS: usize = 15;
