@@ -5,6 +5,7 @@ import signal
 import struct
 import time
 from collections import defaultdict
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -53,11 +54,12 @@ def test_published_results_are_those_of_run(peer, model, table, expected):
     with start(ONSET, "run", MODEL, "-", "--ros-out", "/car/onset") as process:
         wait_until(lambda: all(reader.get_matched_publications() for reader in readers.values()))
         time.sleep(1)
-        # A few frames at a time, as from a vehicle. A flood overflows the subscriber's socket.
-        for first in range(0, len(table), 20):
-            process.stdin.write(table.iloc[first : first + 20].to_csv(header=first == 0))
+        # A subscriber takes whatever a topic's first heartbeat announces for history, and skips what
+        # it lacks of that. So the first frame goes alone, and the others a few at a time.
+        for first, end in pairwise([0, *range(7, len(table) + 20, 20)]):
+            process.stdin.write(table.iloc[first:end].to_csv(header=first == 0))
             process.stdin.flush()
-            wait_until(lambda: has(first // 4 - 20))  # noqa: B023
+            wait_until(lambda: has(max(1, first // 4)))  # noqa: B023
     frames, events = split(expected)
     wait_until(lambda: has(len(frames)) and got["diagnostics"][-1].status[0].level == 3)
 
