@@ -21,6 +21,10 @@ fn a_bundle_of_each_format_still_runs() {
     let lines = Folder::new().json(&format!("onset run {bundle} DRIVE --json"));
     let start = of_type(&lines, "start")[1];
     assert_eq!((number(&start["t"]), start["action"].as_str()), (17.0, Some("left_turn")));
+
+    let bundle = concat!(env!("CARGO_MANIFEST_DIR"), "/formats/bundle-3.onset");
+    let told = Folder::new().run(&format!("onset inspect {bundle}"));
+    assert!(told.contains("Int4") && told.contains("golden vectors pass"));
 }
 
 #[test]
