@@ -1,10 +1,9 @@
 """Checks Onset's backbones against timm and transformers, and times them beside ONNX Runtime.
 
-Give it videos to take pictures from. It needs ffmpeg and bench/video-requirements.txt, and
+It needs ffmpeg, bench/video-requirements.txt, the clips under $ONSET_DATA/falls, and
 `cargo build --release --workspace --examples`.
 """
 
-import argparse
 import importlib
 import json
 import statistics
@@ -20,6 +19,7 @@ import onnxruntime
 import torch
 from numpy.typing import NDArray
 
+from falls import FOLDER, gather
 from programs import PROGRAMS, WORK, table
 
 MODELS = ["timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k", "facebook/dinov2-small"]
@@ -36,9 +36,9 @@ hub, image, timm, transformers = map(
 class Onset:
     """Onset's backbone, in a process of its own."""
 
-    def __init__(self, model: str, kernel: str) -> None:
+    def __init__(self, model: str) -> None:
         folder = hub.snapshot_download(model, allow_patterns=["*.json", "model.safetensors"])
-        command = [PROGRAMS / "examples" / "backbone", folder, kernel]
+        command = [PROGRAMS / "examples" / "backbone", folder, "best"]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
     def features(self, picture: Any) -> NDArray[np.float64]:
@@ -92,9 +92,9 @@ def cosine(a: NDArray[np.float64], b: NDArray[np.float64]) -> float:
     return float(a @ b / np.linalg.norm(a) / np.linalg.norm(b))
 
 
-def measure(model: str, kernel: str, pictures: list[Any]) -> tuple[float, list[str]]:
+def measure(model: str, pictures: list[Any]) -> tuple[float, list[str]]:
     """The least cosine, and a row of the table."""
-    (network, prepare), onset = reference(model), Onset(model, kernel)
+    (network, prepare), onset = reference(model), Onset(model)
     with torch.no_grad():
         cosines = [cosine(onset.features(p), network(prepare(p))[0].numpy()) for p in pictures]
     pixels = prepare(pictures[0])
@@ -111,20 +111,12 @@ def measure(model: str, kernel: str, pictures: list[Any]) -> tuple[float, list[s
     return min(cosines), [model, *cells]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("videos", nargs="+", type=Path)
-    parser.add_argument("--models", nargs="+", default=MODELS)
-    parser.add_argument("--kernel", default="best")
-    arguments = parser.parse_args()
+def sections() -> dict[str, str]:
     torch.set_num_threads(1)
-    pictures = [picture_of(video, scale) for video in arguments.videos for scale in SCALES]
-    results = [measure(model, arguments.kernel, pictures) for model in arguments.models]
-    header = ["Backbone", f"Least cosine of {len(pictures)}", "Onset", "ONNX Runtime", "Ratio"]
-    print(table(header, [row for _, row in results]))
+    gather()
+    pictures = [picture_of(FOLDER / "clips" / "p2_Fall_12.mp4", scale) for scale in SCALES]
+    results = [measure(model, pictures) for model in MODELS]
     if min(least for least, _ in results) < 0.999:
         raise SystemExit("a cosine is below 0.999")
-
-
-if __name__ == "__main__":
-    main()
+    header = ["Backbone", f"Least cosine of {len(pictures)}", "Onset", "ONNX Runtime", "Time ratio"]
+    return {"Backbones": table(header, [row for _, row in results])}

@@ -6,7 +6,6 @@ core, so that a turn's figures share the machine's state, and the medians are ov
 
 import os
 import subprocess
-import sys
 import time
 from collections.abc import Callable
 
@@ -34,7 +33,7 @@ def timed(work: Callable[[], object]) -> Callable[[], int]:
     return lambda: min(once() for _ in range(PASSES))
 
 
-def main() -> None:
+def sections() -> dict[str, str]:
     model = onset.Model(MODEL)
     names = [cell.split(" (")[0] for cell in DRIVE.read_text().split("\n", 1)[0].split(",")]
     drive = np.loadtxt(DRIVE, delimiter=",", skiprows=1, usecols=range(len(names) - 1))
@@ -71,19 +70,16 @@ def main() -> None:
         "C, `onset_push_samples`": program(WORK / "step", *arguments, "batch"),
         "Python, `push_row`": timed(push_rows),
         "Python, `push`": timed(push_singles),
+        "Rust, `offline`": program(PROGRAMS / "examples" / "step", *arguments, "offline"),
         "Python, `score`": timed(lambda: model.score(t, values)),
     }
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     turns = np.array([[way() for way in ways.values()] for _ in range(ROUNDS)]) / frames / 1000
-    rust = turns[:, :1]
+    # The last two take a whole recording, and the others a live one.
+    rust = turns[:, [0] * (len(ways) - 2) + [-2, -2]]
     medians = np.median([turns, turns - rust, turns / rust - 1], axis=1).T
-    print(f"{frames} frames of {values.size / frames:.0f} samples", file=sys.stderr)
     lines = [
         [name, f"{step:.2f}", f"{added:+.2f}", f"{share:+.1%}"]
         for name, (step, added, share) in zip(ways, medians, strict=True)
     ]
-    print(table(["Interface", "µs a step", "Added, µs", "Added"], lines))
-
-
-if __name__ == "__main__":
-    main()
+    return {"Interfaces": table(["Interface", "µs a step", "Added, µs", "Added"], lines)}

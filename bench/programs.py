@@ -4,6 +4,11 @@ import argparse
 import json
 import os
 import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +28,43 @@ def data_folder() -> Path:
     return Path(os.environ["ONSET_DATA"])
 
 
-def call(program: str, *arguments: object) -> str:
+def call(program: object, *arguments: object) -> str:
     """Runs `onset` or `onset-train`, and returns what it printed."""
-    command = [str(PROGRAMS / program), *map(str, arguments)]
+    command = [str(PROGRAMS / str(program)), *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr}")
     return done.stdout
+
+
+@dataclass
+class Cost:
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+
+
+def cost(program: object, *arguments: object) -> Cost:
+    """Runs `onset` or `onset-train` with its output discarded."""
+    # A child of this process would count its parent's memory, and one of `time` does not.
+    command = ["time", "-f", "%M", str(PROGRAMS / str(program)), *map(str, arguments)]
+    start = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        assert process.stderr
+        printed = process.stderr.read().decode()
+        _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - start
+    if status != 0:
+        raise SystemExit(f"{' '.join(command)} failed:\n{printed}")
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, int(printed.split()[-1]) * 1024 / 1e6)
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """A folder to work in, which is removed afterwards."""
+    WORK.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=WORK) as folder:
+        yield Path(folder)
 
 
 def frames(bundle: Path, *inputs: object) -> list[dict[str, Any]]:

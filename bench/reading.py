@@ -5,7 +5,6 @@ loads the DBC and sums each signal up. The peers' leave out their imports and th
 """
 
 import os
-import subprocess
 import time
 import tomllib
 from collections.abc import Callable, Iterator
@@ -16,7 +15,7 @@ import can
 import cantools
 import numpy as np
 
-from programs import PROGRAMS, ROOT, WORK, call, data_folder, table
+from programs import ROOT, WORK, call, cost, data_folder, table
 
 TURNS = 3
 # Each real log, with its DBC and its profile.
@@ -26,22 +25,10 @@ CARS = {
 }
 
 
-def onset(*arguments: object) -> tuple[float, float]:
-    """The CPU seconds and the peak megabytes of a command."""
-    command = ["time", "-f", "%M", str(PROGRAMS / "onset"), *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
-        assert process.stderr
-        printed = process.stderr.read().decode()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        raise SystemExit(printed)
-    return usage.ru_utime + usage.ru_stime, int(printed.split()[-1]) * 1024 / 1e6
-
-
 def beside(name: str, path: Path, peer: Callable[[], object], *options: object) -> list[str]:
     ours, theirs = [], []
     for _ in range(TURNS):
-        ours.append(onset("signals", path, *options)[0])
+        ours.append(cost("onset", "signals", path, *options).cpu_seconds)
         start = time.process_time()
         peer()
         theirs.append(time.process_time() - start)
@@ -88,26 +75,30 @@ def logs() -> Iterator[list[str]]:
                 for frame in can.LogReader(long):
                     logger(frame)
         for path in paths:
-            yield beside(f"{path.name}, all", path, partial(decode, path, every), "--dbc", dbc)
+            title = f"{log.parent.name}, `{path.suffix}`"
+            row = beside(title, path, partial(decode, path, every), "--dbc", dbc)
             options = ["--dbc", dbc, "--profile", profile]
-            yield beside(f"{path.name}, profile", path, partial(decode, path, some), *options)
+            yield [*row, beside(title, path, partial(decode, path, some), *options)[-1]]
 
 
 def tables() -> Iterator[list[str]]:
     os.environ["POLARS_MAX_THREADS"] = "1"
     import polars
 
-    call("onset-train", "simulate", WORK / "long", "--drives", 1, "--minutes", 600, "--seed", 9)
+    if not (WORK / "long").exists():
+        call("onset-train", "simulate", WORK / "long", "--drives", 1, "--minutes", 600, "--seed", 9)
     wide, rows = WORK / "wide.csv", np.random.default_rng(0).normal(size=(40_000, 100))
     rows[:, 0] = np.arange(len(rows)) / 100
     header = ",".join(["time", *(f"c{column}" for column in range(1, 100))])
     np.savetxt(wide, rows, "%.6f", ",", header=header, comments="")
     real = [data_folder() / "logs/sports_car/accessport_sample.csv"]
     real.append(max((data_folder() / "borealtc").glob("*/imu_*.csv"), key=os.path.getsize))
-    for path in [*real, *(WORK / "long").glob("*.csv"), wide]:
+    titles = ["A car logger's", "BorealTC's IMU, with 17 digits", "A simulated drive", "Random"]
+    for title, path in zip(titles, [*real, *(WORK / "long").glob("*.csv"), wide], strict=True):
         # Told the types, since it guesses them from too few rows.
         types = polars.read_csv(path, infer_schema_length=None).schema
-        yield beside(path.name, path, partial(polars.read_csv, path, schema=types))
+        peer = partial(polars.read_csv, path, schema=types)
+        yield beside(f"{title}, {len(types)} columns", path, peer)
 
 
 def memory() -> Iterator[list[str]]:
@@ -128,15 +119,17 @@ def memory() -> Iterator[list[str]]:
         ]
         yield [
             str(megabytes),
-            *(f"{onset(*command, path, *options)[1]:.1f}" for command in commands),
+            *(f"{cost('onset', *command, path, *options).megabytes:.1f}" for command in commands),
         ]
         path.unlink()
 
 
-if __name__ == "__main__":
+def sections() -> dict[str, str]:
     WORK.mkdir(parents=True, exist_ok=True)
-    print(table(["CSV", "MB", "Onset, ms", "Polars, ms", "Ratio"], list(tables())), flush=True)
-    print(
-        table(["Log and signals", "MB", "Onset, ms", "Peer, ms", "Ratio"], list(logs())), flush=True
-    )
-    print(table(["Log, MB", "`run`, MB", "`signals`, MB", "`convert`, MB"], list(memory())))
+    header = ["Log", "MB", "Onset, ms", "Peer, ms", "Ratio", "With a profile's signals alone"]
+    peaks = ["Log, MB", "`run`, MB", "`signals`, MB", "`convert`, MB"]
+    return {
+        "Reading CSV": table(["CSV", "MB", "Onset, ms", "Polars, ms", "Ratio"], list(tables())),
+        "Reading CAN logs": table(header, list(logs())),
+        "Memory while reading": table(peaks, list(memory())),
+    }

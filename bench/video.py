@@ -19,7 +19,7 @@ def cpu_seconds() -> float:
     return os.times().children_user + os.times().children_system
 
 
-def main() -> None:
+def sections() -> dict[str, str]:
     gather()
     bundle, rows = FOLDER / "speed.onset", []
     data = recipe("timm/resnet18.a1_in1k")
@@ -34,8 +34,4 @@ def main() -> None:
         count = len(frames(bundle, video))
         cpu, wall = cpu_seconds() - before[0], time.monotonic() - before[1]
         rows.append([size, str(count), f"{1000 * cpu / count:.1f} ms", f"{count / wall:.1f}"])
-    print(table(["H.264", "Frames", "CPU time a frame", "Frames a second"], rows))
-
-
-if __name__ == "__main__":
-    main()
+    return {"Video": table(["H.264", "Frames", "CPU time a frame", "Frames a second"], rows)}

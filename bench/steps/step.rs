@@ -6,8 +6,8 @@ use std::time::Instant;
 use onset::{Detector, Input, Output};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let [_, model, samples, passes] = &std::env::args().collect::<Vec<_>>()[..] else {
-        return Err("usage: step MODEL SAMPLES PASSES".into());
+    let [_, model, samples, passes, way @ ..] = &std::env::args().collect::<Vec<_>>()[..] else {
+        return Err("usage: step MODEL SAMPLES PASSES [offline]".into());
     };
     let (mut detector, _) = Detector::open(model)?;
     let sample = |bytes: &[u8; 16]| {
@@ -23,8 +23,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     };
     let pass = |_| {
         let start = Instant::now();
-        samples.iter().for_each(|&sample| detector.push(sample, sink));
-        detector.finish(sink);
+        if way == ["offline"] {
+            let mut offline = detector.offline(sink);
+            samples.iter().for_each(|&sample| offline.push(sample));
+        } else {
+            samples.iter().for_each(|&sample| detector.push(sample, sink));
+            detector.finish(sink);
+        }
         start.elapsed().as_nanos()
     };
     println!("{}", (0..passes.parse::<u32>()?).map(pass).min().unwrap_or(0));
