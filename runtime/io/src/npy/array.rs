@@ -6,34 +6,9 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
-
+use super::header::{Header, Item};
 use crate::bytes::Coding;
 use crate::{Error, Result};
-
-/// One number's type.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Item {
-    pub coding: Coding,
-    pub size: usize,
-    pub is_big_endian: bool,
-}
-
-impl Item {
-    fn of(dtype: &DType) -> std::result::Result<Self, String> {
-        let refusal = || format!("its type, {}, is not read; save it as float32", dtype.descr());
-        let DType::Plain(kind) = dtype else { return Err(refusal()) };
-        let (size, is_big_endian) =
-            (kind.size_field() as usize, kind.endianness() == Endianness::Big);
-        let coding = match kind.type_char() {
-            TypeChar::Float if size <= 8 => Coding::Float,
-            TypeChar::Int => Coding::Signed,
-            TypeChar::Uint | TypeChar::Bool => Coding::Unsigned,
-            _ => return Err(refusal()),
-        };
-        Ok(Self { coding, size, is_big_endian })
-    }
-}
 
 /// An array of numbers, or of records of numbers.
 #[derive(Clone, Debug)]
@@ -73,20 +48,12 @@ impl Array {
 
     fn read_header(path: &Path) -> std::result::Result<Self, Box<dyn std::error::Error>> {
         let mut file = BufReader::new(File::open(path)?);
-        let header = NpyHeader::from_reader(&mut file).map_err(|_| "it is not a .npy file")?;
-        let (&stated_length, rest) =
-            header.shape().split_first().ok_or("it holds one number, not rows")?;
+        let Header { shape, is_fortran, names, items } = Header::read(&mut file)?;
+        let (&stated_length, rest) = shape.split_first().ok_or("it holds one number, not rows")?;
         let width = rest.iter().fold(1u64, |product, &size| product.saturating_mul(size));
-        let (names, items) = match header.dtype() {
-            DType::Record(fields) if width == 1 => {
-                let items = fields
-                    .iter()
-                    .map(|field| Item::of(&field.dtype))
-                    .collect::<std::result::Result<Vec<_>, _>>()?;
-                (Some(fields.into_iter().map(|field| field.name).collect::<Vec<_>>()), items)
-            }
-            dtype => (None, vec![Item::of(&dtype)?]),
-        };
+        if names.is_some() && width != 1 {
+            return Err("its rows are not single records; save it as float32".into());
+        }
         let row_size = width.saturating_mul(items.iter().map(|item| item.size as u64).sum());
         if stated_length == 0 || row_size == 0 {
             return Err("it is empty".into());
@@ -94,7 +61,7 @@ impl Array {
         let start = file.stream_position()?;
         let length =
             stated_length.min(file.get_ref().metadata()?.len().saturating_sub(start) / row_size);
-        let is_by_column = header.order() == Order::Fortran && width > 1;
+        let is_by_column = is_fortran && width > 1;
         if length == 0 || (is_by_column && length < stated_length) {
             return Err("it is cut short".into());
         } else if is_by_column && rest.len() > 1 {

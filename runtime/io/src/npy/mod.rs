@@ -1,6 +1,7 @@
 //! NumPy's `.npy` files, as recordings and as features.
 
 mod array;
+mod header;
 
 use std::path::Path;
 
@@ -12,7 +13,7 @@ use crate::feed::{Feed, Sink};
 use crate::mapping::Mapping;
 use crate::{Error, FileRule, Result, Signal, TimeUnit};
 pub use array::Array;
-use array::Item;
+use header::Item;
 
 const ROWS: usize = 1024;
 const MAX_COLUMNS: usize = 16_384;
