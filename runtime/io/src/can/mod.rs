@@ -27,7 +27,7 @@ pub(crate) use {
 pub(crate) const EXTENDED: u32 = 1 << 31;
 const ID_BITS: u32 = 0x1FFF_FFFF;
 /// The longest payload, that of CAN FD.
-const MAX_LENGTH: usize = 64;
+pub(crate) const MAX_LENGTH: usize = 64;
 
 /// One of a vehicle's buses.
 #[derive(Clone, Debug)]

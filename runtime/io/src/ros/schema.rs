@@ -1,10 +1,18 @@
 //! A ROS 2 message's definition, as a bag stores it: its own, then each that it uses.
 
+use rustc_hash::FxHashMap;
+
 use crate::bytes::Coding;
 
 /// The deepest that messages may nest, which also ends a circle of them.
 const DEEPEST: usize = 16;
-const MOST_FIELDS: usize = 100_000;
+/// The most bytes that a definition may take once each use of a message is spelt out, and the most for
+/// each byte of its text, since a bag may hold thousands.
+const LARGEST: usize = 16 << 20;
+const GROWTH: usize = 1 << 10;
+
+/// Each message's fields, as their types and names.
+type Definitions<'a> = FxHashMap<String, Vec<(&'a str, &'a str)>>;
 
 #[derive(Clone, Debug)]
 pub(super) enum Type {
@@ -37,23 +45,29 @@ impl Type {
                 _ => {}
             }
         }
-        Self::resolve(&plain(name), "", &definitions, 0, &mut 0)
+        // Of two with one name, the first counts.
+        let definitions = definitions.into_iter().rev().collect();
+        let mut room = ((name.len() + text.len()) * GROWTH).min(LARGEST);
+        Self::resolve((&plain(name), ""), "", &definitions, 0, &mut room)
     }
 
     fn resolve(
-        kind: &str,
+        (kind, field): (&str, &str),
         package: &str,
-        definitions: &[(String, Vec<(&str, &str)>)],
+        definitions: &Definitions,
         depth: usize,
-        count: &mut usize,
+        room: &mut usize,
     ) -> Result<Self, String> {
-        *count += 1;
-        if depth > DEEPEST || *count > MOST_FIELDS {
-            return Err("its definition is too deep or too large".into());
-        }
+        let left = room.checked_sub(size_of::<Self>() + kind.len() + field.len() + package.len());
+        *room =
+            left.filter(|_| depth <= DEEPEST).ok_or("its definition is too deep or too large")?;
         if let Some((item, length)) = kind.strip_suffix(']').and_then(|kind| kind.rsplit_once('['))
         {
-            let item = Self::resolve(item, package, definitions, depth + 1, count)?;
+            // ROS has none. They would take no bytes, so that nothing would bound a walk.
+            if length.parse() == Ok(0usize) {
+                return Err("its definition has an array of no items".into());
+            }
+            let item = Self::resolve((item, ""), package, definitions, depth + 1, room)?;
             return Ok(Self::List(length.parse().ok(), Box::new(item)));
         }
         let size = |prefix: &str| {
@@ -82,10 +96,7 @@ impl Type {
         let built_in = name
             .starts_with("builtin_interfaces/")
             .then(|| vec![("int32", "sec"), ("uint32", "nanosec")]);
-        let stated = definitions
-            .iter()
-            .find(|definition| definition.0 == name)
-            .map(|definition| definition.1.clone());
+        let stated = definitions.get(&name).cloned();
         let mut fields =
             stated.or(built_in).ok_or_else(|| format!("the bag does not define {name}"))?;
         if fields.is_empty() {
@@ -94,7 +105,10 @@ impl Type {
         }
         let package = name.split('/').next().unwrap_or_default();
         let field = |(kind, name): (&str, &str)| {
-            Ok((name.to_owned(), Self::resolve(kind, package, definitions, depth + 1, count)?))
+            Ok((
+                name.to_owned(),
+                Self::resolve((kind, name), package, definitions, depth + 1, room)?,
+            ))
         };
         let fields = fields.into_iter().map(field).collect::<Result<_, String>>()?;
         Ok(Self::Message(name, fields))

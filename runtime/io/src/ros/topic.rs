@@ -1,10 +1,12 @@
 //! One topic's messages as signals' values, or as CAN frames.
 
+use std::sync::Arc;
+
 use onset::{SECOND, Time};
 
 use super::cdr::{Cursor, Path, Place};
 use super::schema::Type;
-use crate::can::{Decoder, Frame, Kind};
+use crate::can::{Decoder, Frame, Kind, MAX_LENGTH};
 use crate::feed::Sink;
 use crate::mapping::Mapping;
 use crate::{Error, Naming, Result, Signal};
@@ -42,7 +44,7 @@ pub(super) struct Topic {
     origin: String,
     /// Its number, as a CAN interface.
     number: u16,
-    kind: Type,
+    kind: Arc<Type>,
     is_can: bool,
     /// Whether any of its fields has been read. Until then, a bad message is nobody's loss.
     is_read: bool,
@@ -50,7 +52,8 @@ pub(super) struct Topic {
 }
 
 impl Topic {
-    pub fn new(origin: &str, name: &str, number: u16, kind: Type) -> Self {
+    pub fn new(origin: &str, name: &str, number: u16, kind: impl Into<Arc<Type>>) -> Self {
+        let kind = kind.into();
         let is_can =
             kind.is_named("can_msgs/Frame") || kind.is_named("ros2_socketcan_msgs/FdFrame");
         Self {
@@ -87,7 +90,7 @@ impl Topic {
                 Role::Id => frame.set_id(value as u32, false),
                 Role::IsExtended => frame.set_id(frame.id, value != 0.0),
                 Role::Makes(kind) if value != 0.0 => frame.kind = kind,
-                Role::Length => frame.length = (value as usize).min(64),
+                Role::Length => frame.length = (value as usize).min(MAX_LENGTH),
                 Role::Byte(at) => frame.data[at] = value as u8,
                 _ => {}
             }
@@ -137,7 +140,7 @@ fn role(
         ".is_rtr" if is_can => Role::Makes(Kind::Remote),
         ".is_error" if is_can => Role::Makes(Kind::Error),
         ".dlc" | ".len" if is_can => Role::Length,
-        _ if is_can => byte.map_or(Role::Nothing, Role::Byte),
+        _ if is_can => byte.filter(|&at| at < MAX_LENGTH).map_or(Role::Nothing, Role::Byte),
         _ => Role::Signal(
             mapping.register(Signal {
                 name: format!("{topic}{path}"),
