@@ -50,7 +50,7 @@ impl Blf {
         {
             return Err(Error::new(name, "the file ends within its header"));
         }
-        log.missing += little(&log.packed, 16, 8) as i64;
+        log.missing += little(&log.packed, 16, 8).min(i64::MAX as u64) as i64;
         // A Windows SYSTEMTIME, which names no zone.
         let [year, month, _, day, hour, minute, second, milli] =
             std::array::from_fn(|field| little(&log.packed, 40 + 2 * field, 2) as i16);

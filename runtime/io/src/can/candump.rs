@@ -122,8 +122,9 @@ fn parse(line: &[u8], interfaces: &mut Vec<Vec<u8>>, frame: &mut Frame) -> Optio
     }
     let known = interfaces.iter().position(|known| known.iter().eq(interface));
     frame.interface = known.or_else(|| {
+        let at = Some(interfaces.len()).filter(|&at| at < MAX_INTERFACES)?;
         interfaces.push(interface.into());
-        Some(interfaces.len() - 1).filter(|&at| at < MAX_INTERFACES)
+        Some(at)
     })? as u16;
     Some(())
 }

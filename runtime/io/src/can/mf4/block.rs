@@ -12,8 +12,10 @@ use crate::bytes::little;
 const HEADER: u64 = 24;
 /// The most of a block's own fields that is read. Records are read apart.
 const FIELDS: u64 = 1 << 12;
-/// The most links and blocks that are followed, which also ends a chain that is a circle.
+/// The most links and blocks that are followed.
 const MOST: u64 = 1 << 21;
+/// How many times over the file may be read. Blocks may be shared, but this ends a circle of them.
+const REREADS: u64 = 16;
 
 pub(super) struct Block {
     pub id: [u8; 2],
@@ -43,6 +45,8 @@ pub(super) struct Blocks {
     pub file: Arc<File>,
     pub length: u64,
     followed: Cell<u64>,
+    /// The bytes of all the blocks that were reached, each as often as it was.
+    reached: Cell<u64>,
 }
 
 pub(super) fn invalid(cause: &str) -> io::Error {
@@ -51,7 +55,8 @@ pub(super) fn invalid(cause: &str) -> io::Error {
 
 impl Blocks {
     pub fn new(file: File) -> io::Result<Self> {
-        Ok(Self { length: file.metadata()?.len(), file: Arc::new(file), followed: Cell::new(0) })
+        let (length, followed, reached) = (file.metadata()?.len(), Cell::new(0), Cell::new(0));
+        Ok(Self { length, file: Arc::new(file), followed, reached })
     }
 
     /// The block at `address`. One past the file's end is `UnexpectedEof`.
@@ -64,7 +69,14 @@ impl Blocks {
             return Err(invalid("a block is damaged, or there are over two million links"));
         }
         let (start, end) = (address + HEADER + 8 * links, address.saturating_add(length));
-        let fields = end.min(self.length).saturating_sub(start).min(FIELDS);
+        let (length, after_links) = (self.length, start.min(self.length));
+        self.reached.set(self.reached.get() + end.clamp(after_links, length) - address);
+        if self.reached.get() / REREADS > length {
+            return Err(invalid("its blocks link in a circle, or overlap"));
+        } else if start > length {
+            return Err(ErrorKind::UnexpectedEof.into());
+        }
+        let fields = end.min(length).saturating_sub(start).min(FIELDS);
         let mut bytes = vec![0; (8 * links + fields) as usize];
         self.file.read_exact_at(&mut bytes, address + HEADER)?;
         let fields = bytes.split_off(8 * links as usize);

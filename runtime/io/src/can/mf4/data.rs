@@ -13,6 +13,8 @@ use super::block::{Blocks, invalid};
 
 /// The standard allows 4 MiB in a compressed block.
 const LARGEST: u64 = 256 << 20;
+/// The most that deflate can shrink anything.
+const BEST_RATIO: usize = 1032;
 const CHUNK: u64 = 1 << 16;
 
 struct Part {
@@ -130,7 +132,7 @@ impl Data {
 
     /// Replaces the buffer's bytes from `held` on by what they unpack to.
     fn inflate(&mut self, held: usize, length: usize, columns: usize) -> io::Result<()> {
-        let mut plain = Vec::with_capacity(length);
+        let mut plain = Vec::with_capacity(length.min(BEST_RATIO * (self.buffer.len() - held)));
         let inflated = Decompress::new(true).decompress_vec(
             &self.buffer[held..],
             &mut plain,

@@ -11,6 +11,7 @@ use crate::can::{EXTENDED, Frame, Kind};
 const VARIABLE_LENGTH: u64 = 1;
 const MASTERS: [u64; 2] = [2, 3];
 const VIRTUALS: [u64; 2] = [3, 6];
+const MOST_CHANNELS: usize = 1 << 16;
 
 /// A number in a record.
 #[derive(Clone)]
@@ -50,7 +51,11 @@ impl Field {
             let value = |at: usize| f64::from_bits(conversion.field(24 + 8 * at, 8));
             match conversion.field(0, 1) {
                 1 => field.linear = [value(0), value(1)],
-                4 | 5 => field.table = (0..conversion.field(6, 2) as usize).map(value).collect(),
+                4 | 5 => {
+                    let held = conversion.fields.len().saturating_sub(24) / 8;
+                    field.table =
+                        (0..held.min(conversion.field(6, 2) as usize)).map(value).collect();
+                }
                 2 | 3 => return Err(invalid("a frame's fields are converted by a formula")),
                 // The others give names to values.
                 _ => {}
@@ -91,13 +96,24 @@ pub(super) struct Layout {
     pub payload: Payload,
 }
 
+/// Appends the channels among the blocks from `first` on.
+fn add_chain(blocks: &Blocks, first: u64, channels: &mut Vec<Block>) -> io::Result<()> {
+    for block in blocks.chain(first) {
+        channels.extend(Some(block?).filter(|block| &block.id == b"CN"));
+        if channels.len() > MOST_CHANNELS {
+            return Err(invalid("a group's channels link in a circle, or are over 65,536"));
+        }
+    }
+    Ok(())
+}
+
 impl Layout {
     /// `None` for a group that holds no CAN frames.
     pub fn of(blocks: &Blocks, group: &Block) -> io::Result<Option<Self>> {
-        let mut channels = blocks.chain(group.link(1)).collect::<io::Result<Vec<_>>>()?;
+        let mut channels = Vec::new();
+        add_chain(blocks, group.link(1), &mut channels)?;
         for at in 0..channels.len() {
-            let parts = blocks.chain(channels[at].link(1)).collect::<io::Result<Vec<_>>>()?;
-            channels.extend(parts.into_iter().filter(|part| &part.id == b"CN"));
+            add_chain(blocks, channels[at].link(1), &mut channels)?;
         }
         let names = channels
             .iter()
