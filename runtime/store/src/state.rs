@@ -143,7 +143,8 @@ impl State {
         else {
             return;
         };
-        (trial.healthy, trial.failed) = (trial.healthy + healthy, trial.failed + failed);
+        trial.healthy = trial.healthy.saturating_add(healthy);
+        trial.failed = trial.failed.saturating_add(failed);
         if trial.healthy >= needed {
             self.trial = None;
         } else if trial.failed >= needed {
@@ -164,7 +165,7 @@ impl State {
         if let Some(shadow) = self.shadow.clone() {
             self.reject(&shadow, "the service crashed while it ran as the shadow");
         } else if let Some(trial) = &mut self.trial {
-            trial.crashes += 1;
+            trial.crashes = trial.crashes.saturating_add(1);
             if trial.crashes >= CRASHES {
                 let _ = self.roll_back("the service crashed twice during its trial");
             }
@@ -226,6 +227,16 @@ mod tests {
             }
             assert_eq!(state.active, Some(release(active)), "{boots:?}");
         }
+    }
+
+    #[test]
+    fn counts_that_are_at_their_limit_do_not_wrap() {
+        let trial = Some(Trial { healthy: 0, failed: u64::MAX, crashes: u32::MAX });
+        let [mut failing, mut crashing] = [(); 2].map(|()| State { trial, ..on_trial() });
+        failing.count_frames(&release(2), [0, 1], 10);
+        crashing.mark_running("a");
+        crashing.recover("a");
+        assert_eq!([failing.active, crashing.active], [Some(release(1)), Some(release(1))]);
     }
 
     #[test]
