@@ -1,5 +1,7 @@
 //! What the fuzz targets share: inputs as files, and reading them to their end.
 
+mod parts;
+
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::AsRawFd;
@@ -8,6 +10,8 @@ use std::sync::LazyLock;
 
 use onset_io::{Census, FileRule, Options, Reader, Vehicle, Wishes};
 use rustix::fs::{MemfdFlags, memfd_create};
+
+pub use parts::parts;
 
 /// Describes the frames of the seeds.
 pub const DBC: &[u8] = include_bytes!("../seeds/dbc/car.dbc");
@@ -28,17 +32,6 @@ impl MemoryFile {
     pub fn path(&self) -> PathBuf {
         format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
     }
-}
-
-/// The parts of an input that holds several files, between lines of `%%`. Missing ones are empty.
-pub fn parts<const N: usize>(mut input: &[u8]) -> [&[u8]; N] {
-    const BREAK: &[u8] = b"\n%%\n";
-    std::array::from_fn(|_| {
-        let end = input.windows(BREAK.len()).position(|window| window == BREAK);
-        let (part, rest) = input.split_at(end.unwrap_or(input.len()));
-        input = rest.get(BREAK.len()..).unwrap_or_default();
-        part
-    })
 }
 
 /// A vehicle with this profile, and this DBC for every bus.

@@ -48,3 +48,24 @@ impl Element {
         (whole(&scan[self.at..][..self.size], self.is_big_endian) >> self.shift) & mask(self.bits)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_type_that_is_taken_reads_within_its_bytes() {
+        let sizes = [0, 1, 7, 8, 16, 24, 32, 63, 64, 65, u32::MAX];
+        for (bits, storage) in sizes.into_iter().flat_map(|bits| sizes.map(|size| (bits, size))) {
+            for (sign, shift) in
+                ["s", "u", "f", "é"].into_iter().flat_map(|s| sizes.map(|n| (s, n)))
+            {
+                if let Some(it) = Element::parse(&format!("be:{sign}{bits}/{storage}>>{shift}")) {
+                    let raw = it.raw(&vec![0xFF; it.size]);
+                    assert_eq!(raw.count_ones(), bits.min(storage - shift));
+                    it.coding.number(raw, bits);
+                }
+            }
+        }
+    }
+}
