@@ -325,12 +325,34 @@ impl LabelFile {
         let time = |at: usize| parse_time(&times[at], unit, format).map_err(anyhow::Error::msg);
         let (mut start, mut end) = (time(0)?, time(1)?);
         if let Some(rate) = self.rule.rate {
+            ensure!(rate.is_finite() && rate > 0.0, "labels.sheet.rate must be a positive number");
             let sample = |number: Time| {
-                nanoseconds((number / unit.length() - self.rule.first_sample) as f64 / rate)
+                let count = (number / unit.length()).saturating_sub(self.rule.first_sample);
+                nanoseconds(count as f64 / rate)
             };
             (start, end) = (sample(start), sample(end.saturating_add(unit.length())));
         }
         ensure!(start <= end, "the label ends before it starts");
         Ok(Interval { start, end, name: name.into() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sample_numbers_need_a_rate_and_do_not_wrap() {
+        let read = |rate, first_sample| {
+            let rule = SheetRule { rate: Some(rate), first_sample, ..SheetRule::default() };
+            let sheet = LabelFile { rows: Vec::new(), rule };
+            let interval = sheet.interval(&["1".into(), "2".into()], "a", TimeUnit::S, None);
+            interval.map(|it| [it.start, it.end]).map_err(|error| error.to_string())
+        };
+        assert_eq!(read(2.0, 1), Ok([0, onset::SECOND]));
+        assert_eq!(read(2.0, i64::MIN), Ok([Time::MAX; 2]));
+        for rate in [0.0, -2.0, f64::NAN] {
+            assert!(read(rate, 1).unwrap_err().contains("rate must be a positive number"));
+        }
     }
 }

@@ -251,3 +251,33 @@ impl Recipe {
         rules.next().map(|(_, rule)| rule.clone()).unwrap_or_default()
     }
 }
+
+#[cfg(test)]
+#[path = "../../../fuzz/src/damage.rs"]
+mod damage;
+#[cfg(test)]
+#[path = "../../../fuzz/src/parts.rs"]
+mod parts;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::Dataset;
+
+    #[test]
+    fn a_damaged_recipe_or_sheet_is_read_or_refused() {
+        let mut read = 0;
+        damage::each_damaged("dataset/", |bytes| {
+            let folder = tempfile::tempdir().unwrap();
+            let names = [FILE_NAME, "labels.csv", "labels.json", "drive.csv"];
+            for (name, content) in names.into_iter().zip(parts::parts::<4>(bytes)) {
+                if !content.is_empty() {
+                    fs::write(folder.path().join(name), content).unwrap();
+                }
+            }
+            let recipe = Recipe::load(folder.path(), &VehicleFiles::default());
+            read += usize::from(recipe.and_then(|recipe| Dataset::for_training(&recipe)).is_ok());
+        });
+        assert!(read >= 4, "the whole seeds must be read");
+    }
+}
