@@ -81,7 +81,7 @@ def torch_microseconds(bundle: Path) -> float:
     twin = Twin(bundle, "cuda")
     rows, history = twin.golden_features(), [rows.clone() for rows in twin.fresh_history()]
     features, alpha = rows[:1].clone().pin_memory(), twin.golden["alpha"][:1].clone().pin_memory()
-    doubts = torch.zeros(3).pin_memory()
+    doubts = torch.zeros(1, 3).pin_memory()
     # The warm-up that capture needs must stay off the default stream.
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):  # type: ignore[no-untyped-call]

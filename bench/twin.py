@@ -1,9 +1,12 @@
-"""The student in PyTorch, written from docs/bundle.md, one frame at a time with its history cached.
+"""The student in PyTorch, written from docs/bundle.md.
 
-Its history is passed in and returned, newest frame first, so that it exports to ONNX.
+It takes [..., frame, feature]: one frame for a cached step, or many, with any batch before them.
+Its history is passed in and returned, so that it exports to ONNX. To train it, call
+`requires_grad_` on its `weights`, and `masked_body` with an empty `History`.
 """
 
 import json
+import math
 import sys
 import tarfile
 from pathlib import Path
@@ -14,11 +17,7 @@ from safetensors.torch import load
 from torch import Tensor, nn
 from torch.nn.functional import linear, logsigmoid, silu
 
-QUANTISED = ("body.", "sentinel.", "mask.hidden", "mask.select")
-
-
-def normalise(x: Tensor) -> Tensor:
-    return x * torch.rsqrt((x * x).mean(-1, keepdim=True) + 1e-5)
+from history import History, band, in_blocks, length, newest, taps
 
 
 def digamma(x: Tensor) -> Tensor:
@@ -27,17 +26,17 @@ def digamma(x: Tensor) -> Tensor:
     return torch.log(y) - 0.5 / y - (1 / 12 - 1 / (120 * y * y)) / (y * y) - 1 / x - 1 / (x + 1)
 
 
-class History:
-    """Hands out the cached rows in the order that they are asked for. With none, it is fresh."""
+def total(x: Tensor) -> Tensor:
+    return x.sum(-1, keepdim=True)
 
-    def __init__(self, cached: tuple[Tensor, ...]) -> None:
-        self.cached = cached
-        self.updated: list[Tensor] = []
 
-    def push(self, row: Tensor, length: int) -> Tensor:
-        earlier = self.cached[len(self.updated)][:-1] if self.cached else row.expand(length - 1, -1)
-        self.updated.append(torch.cat([row, earlier]))
-        return self.updated[-1]
+def uncertainties(alpha: Tensor) -> Tensor:
+    """Total, aleatoric and epistemic."""
+    strength = total(alpha)
+    p = alpha / strength
+    psi = digamma(torch.cat([alpha, strength], -1) + 1)
+    entropy, aleatoric = -total(p * p.log()), psi[..., -1:] - total(p * psi[..., :-1])
+    return torch.cat([entropy, aleatoric, entropy - aleatoric], -1)
 
 
 class Twin(nn.Module):
@@ -54,98 +53,114 @@ class Twin(nn.Module):
             self.register_buffer(name.replace(".", "_"), tensor)
 
     def layer(self, name: str, x: Tensor) -> Tensor:
-        weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
-        # ONNX Runtime quantises MatMul and not Gemm, so what Onset quantises is a MatMul.
-        if torch.onnx.is_in_onnx_export() and name.startswith(QUANTISED):
-            return x @ weight.T + bias
-        return linear(x, weight, bias)
+        return linear(x, self.weights[f"{name}.weight"], self.weights[f"{name}.bias"])
+
+    def normalise(self, x: Tensor) -> Tensor:
+        return x * torch.rsqrt((x * x).mean(-1, keepdim=True) + 1e-5)
+
+    def attend(self, queries: Tensor, keys_values: Tensor, bias: Tensor) -> Tensor:
+        """`bias` is [..., head, query, key]."""
+        heads = int(bias.shape[-3])
+        query, keys, values = (
+            rows.reshape(*rows.shape[:-1], heads, -1).transpose(-2, -3)
+            for rows in (queries, *keys_values.chunk(2, -1))
+        )
+        scores = query * int(query.shape[-1]) ** -0.5 @ keys.transpose(-1, -2) + bias
+        return (scores.softmax(-1) @ values).transpose(-2, -3).flatten(-2)
 
     def trunk(
         self, name: str, x: Tensor, log_gate: Tensor | None, history: History
     ) -> tuple[Tensor, Tensor]:
         """The convolutions' output and the last hidden layer."""
         shape = self.shape[name]
-        heads, span = shape["heads"], shape["span"]
+        lags = shape["span"] - 1
         state = self.layer(f"{name}.embed", x)
         for at, dilation in enumerate(shape["dilations"]):
-            # A list of indices would be copied from the host, which a CUDA graph cannot capture.
-            taps = history.push(normalise(state), 2 * dilation + 1)[::dilation].flip(0)
-            state = state + silu(self.layer(f"{name}.conv.{at}", taps.reshape(1, -1)))
-        normal = memory = normalise(state)
+            tapped = taps(history.extend(self.normalise(state), 2 * dilation), dilation)
+            state = newest(state, length(tapped)) + silu(self.layer(f"{name}.conv.{at}", tapped))
+        memory = self.normalise(state)
+        state, normal = history.judged(state), history.judged(memory)
         for at in range(shape["blocks"]):
             block = f"{name}.block.{at}"
-            cached = history.push(self.layer(f"{block}.key_value", memory), span)
-            keys, values = cached.view(span, 2, heads, -1).permute(1, 2, 0, 3)
-            query = self.layer(f"{block}.query", normal).view(heads, 1, -1)
-            scores = query @ keys.transpose(1, 2) * (heads / shape["width"]) ** 0.5
-            scores = scores + self.weights[f"{block}.lag_bias"][:, None]
-            weights = (scores if log_gate is None else scores + log_gate).softmax(-1)
-            state = state + self.layer(f"{block}.output", (weights @ values).view(1, -1))
-            state = state + self.layer(
-                f"{block}.down", silu(self.layer(f"{block}.up", normalise(state)))
+            keys_values = self.layer(f"{block}.key_value", newest(memory, length(state) + lags))
+            queries, keys_values = in_blocks(
+                self.layer(f"{block}.query", normal), history.extend(keys_values, lags)
             )
-            normal = normalise(state)
+            bias = band(self.weights[f"{block}.lag_bias"], length(queries), -math.inf)
+            read = self.attend(queries, keys_values, bias if log_gate is None else bias + log_gate)
+            state = state + self.layer(f"{block}.output", read.reshape(state.shape))
+            hidden = silu(self.layer(f"{block}.up", self.normalise(state)))
+            state = state + self.layer(f"{block}.down", hidden)
+            normal = self.normalise(state)
         return memory, normal
 
-    def density(
-        self, at: int, sources: dict[str, Tensor], real: Tensor, history: History
-    ) -> Tensor:
-        density, name = self.shape["densities"][at], f"density.{at}"
-        y = self.layer(f"{name}.project", sources[density["source"]])
-        if density["frames"] > 1:
-            share = real[: density["frames"]]
-            y = (history.push(y, density["frames"]) * share).sum(
-                0, keepdim=True
-            ) / share.sum().clamp(min=1)
-        scores = self.layer(f"{name}.prototypes", y)
-        if density["form"] == "ellipsoids":
-            squares = (scores * scores).view(1, density["prototypes"], -1).sum(2)
-            return (squares + self.weights[f"{name}.offset"]).amin(1, keepdim=True)
-        scores = scores + self.weights[f"{name}.scale"] * (y * y).sum()
-        return scores.amin(1, keepdim=True) / (
-            1 + (self.weights[f"{name}.reference"] * y * y).sum()
+    def standardise(self, features: Tensor) -> Tensor:
+        return ((features - self.weights["input.mean"]) / self.weights["input.scale"]).clamp(
+            -10, 10
         )
 
+    def masked_body(self, x: Tensor, history: History) -> tuple[Tensor, Tensor]:
+        """The body's memory and summary, from standardised features. `head` makes the logits."""
+        span = self.shape["body"]["span"]
+        hidden = silu(self.layer("mask.hidden", x))
+        queries, keys = self.layer("mask.gate", hidden).chunk(2, -1)
+        queries = history.judged(queries)
+        keys = history.extend(newest(keys, length(queries) + span - 1), span - 1)
+        queries, keys = in_blocks(queries, keys)
+        bias = band(self.weights["mask.lag_bias"][:span], length(queries), 0)
+        log_gate = logsigmoid(queries @ keys.transpose(-1, -2) + bias).unsqueeze(-3)
+        masked = 2 * self.layer("mask.select", hidden).sigmoid() * x
+        return self.trunk("body", masked, log_gate, history)
+
+    def density(
+        self, at: int, sources: dict[str, Tensor], counts: Tensor, history: History
+    ) -> Tensor:
+        density, name = self.shape["densities"][at], f"density.{at}"
+        frames, source = density["frames"], sources[density["source"]]
+        y = self.layer(f"{name}.project", newest(source, length(counts) + frames - 1))
+        if frames > 1:
+            y = history.mean(y, frames, counts)
+        scores = self.layer(f"{name}.prototypes", y)
+        if density["form"] == "ellipsoids":
+            squares = (scores * scores).reshape(*y.shape[:-1], density["prototypes"], -1).sum(-1)
+            return (squares + self.weights[f"{name}.offset"]).amin(-1, keepdim=True)
+        squares = y * y
+        scores = scores + self.weights[f"{name}.scale"] * total(squares)
+        reference = total(self.weights[f"{name}.reference"] * squares)
+        return scores.amin(-1, keepdim=True) / (1 + reference)
+
     def log_count(self, sources: dict[str, Tensor], p: Tensor, history: History) -> Tensor:
-        real = history.push(p.new_full((1, 1), float(bool(history.cached))), 64)
-        distances = [
-            self.density(at, sources, real, history) for at in range(len(self.shape["densities"]))
-        ]
+        counts, densities = history.count(p), range(len(self.shape["densities"]))
+        far = torch.cat([self.density(at, sources, counts, history) for at in densities], -1)
         sentinel = self.trunk("sentinel", sources["frame"], None, history)[1]
-        fault = self.layer("fault", sentinel).logsumexp(1, keepdim=True)
-        far = torch.cat(distances, 1)
+        fault = self.layer("fault", sentinel).logsumexp(-1, keepdim=True)
         asinh = torch.log(far.abs() + (far * far + 1).sqrt()) * far.sign()
-        terms = torch.cat([self.layer("doubt", sources["summary"]), fault, asinh], 1)
-        standard = (terms - self.layer("distance.mean", p)) / self.layer(
-            "distance.variance", p
-        ).clamp(min=1e-6).sqrt()
+        terms = torch.cat([self.layer("doubt", sources["summary"]), fault, asinh], -1)
+        deviation = self.layer("distance.variance", p).clamp(min=1e-6).sqrt()
+        standard = ((terms - self.layer("distance.mean", p)) / deviation).unsqueeze(-2)
         knots = self.weights["distance.knots"]
         pieces = ((standard - knots[:-1]) / (knots[1:] - knots[:-1]).clamp(min=1e-4)).clamp(0, 1)
-        surprises = torch.cat([0.375 * pieces.sum(0, keepdim=True), fault], 1)
-        return (9 - self.layer("distance.sum", surprises).amax()).clamp(0, 16)
+        surprises = torch.cat([0.375 * pieces.sum(-2), fault], -1)
+        return (9 - self.layer("distance.sum", surprises).amax(-1, keepdim=True)).clamp(0, 16)
+
+    def alpha(self, features: Tensor, history: History) -> Tensor:
+        x = self.standardise(features)
+        memory, summary = self.masked_body(x, history)
+        softmax = self.layer("head", summary).softmax(-1)
+        sources = {"frame": x, "memory": memory, "summary": summary}
+        alpha: Tensor = 1 + self.log_count(sources, softmax, history).exp() * softmax
+        return alpha
 
     def forward(self, features: Tensor, *cached: Tensor) -> tuple[Tensor, ...]:
         """α, the total, aleatoric and epistemic uncertainties, and then the history."""
-        history, span = History(cached), self.shape["body"]["span"]
-        x = ((features - self.weights["input.mean"]) / self.weights["input.scale"]).clamp(-10, 10)
-        hidden = silu(self.layer("mask.hidden", x))
-        query, key = self.layer("mask.gate", hidden).chunk(2, 1)
-        log_gate = logsigmoid(
-            query @ history.push(key, span).T + self.weights["mask.lag_bias"][:span]
-        )
-        masked = 2 * self.layer("mask.select", hidden).sigmoid() * x
-        memory, summary = self.trunk("body", masked, log_gate, history)
-        softmax = self.layer("head", summary).softmax(1)
-        sources = {"frame": x, "memory": memory, "summary": summary}
-        alpha = 1 + self.log_count(sources, softmax, history).exp() * softmax
-
-        p = alpha / alpha.sum()
-        total = -(p * p.log()).sum()
-        aleatoric = -(p * (digamma(alpha + 1) - digamma(alpha.sum() + 1))).sum()
-        return alpha, torch.stack([total, aleatoric, total - aleatoric]), *history.updated
+        history = History(cached)
+        alpha = self.alpha(features, history)
+        return alpha, uncertainties(alpha), *history.after
 
     def fresh_history(self) -> tuple[Tensor, ...]:
-        return self.forward(self.weights["input.mean"][None])[2:]
+        history = History()
+        self.alpha(self.weights["input.mean"][None], history)
+        return tuple(rows.contiguous() for rows in history.before)
 
     def golden_features(self) -> Tensor:
         """The features of the golden input, a row for each frame."""
@@ -179,13 +194,17 @@ class Twin(nn.Module):
 
 
 def main() -> None:
-    """Checks each named f32 bundle's golden vectors, from raw samples to α."""
+    """Checks the named f32 bundles' golden vectors, from raw samples to α, in steps and chunks."""
     for path in map(Path, sys.argv[1:]):
-        twin = Twin(path)
-        history, error = twin.fresh_history(), 0.0
-        for features, expected in zip(twin.golden_features(), twin.golden["alpha"], strict=True):
-            outputs = twin.forward(features[None], *history)
-            history, error = outputs[2:], max(error, float((outputs[0] / expected - 1).abs().max()))
+        twin, error = Twin(path), 0.0
+        features, expected = twin.golden_features(), twin.golden["alpha"]
+        for frames in (1, 7, len(features)):
+            history, alphas = twin.fresh_history(), []
+            for chunk in features.split(frames):
+                outputs = twin.forward(chunk, *history)
+                history = outputs[2:]
+                alphas.append(outputs[0])
+            error = max(float((torch.cat(alphas) / expected - 1).abs().max()), error)
         print(f"{path}: α differs by at most {error:.1e}")
         if not error <= float(twin.golden["tolerance"]):
             raise SystemExit("that is beyond the bundle's tolerance")
