@@ -4,12 +4,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+HISTORY = 64
 # Attention over more frames than two blocks is done a block at a time, so its cost stays linear.
 BLOCK = 32
 
 
+def sizes(rows: Tensor) -> list[int]:
+    """As plain numbers, which leave no shape arithmetic in an exported graph."""
+    return [int(size) for size in rows.shape]
+
+
 def length(rows: Tensor) -> int:
-    return int(rows.shape[-2])
+    return sizes(rows)[-2]
 
 
 def newest(rows: Tensor, count: int) -> Tensor:
@@ -38,7 +44,7 @@ class History:
     def extend(self, rows: Tensor, lags: int, first: Tensor | None = None) -> Tensor:
         """The rows after `lags` earlier ones. With nothing cached, those all equal `first`."""
         first = rows[..., :1, :] if first is None else first
-        extended = torch.cat([self.recall(first.expand(*rows.shape[:-2], lags, -1)), rows], -2)
+        extended = torch.cat([self.recall(first.expand(*sizes(rows)[:-2], lags, -1)), rows], -2)
         self.after.append(newest(extended, lags))
         return extended
 
@@ -51,7 +57,7 @@ class History:
 
     def mean(self, rows: Tensor, frames: int, counts: Tensor) -> Tensor:
         """The mean of the last `frames` rows, or of as many as there have been."""
-        extended = self.extend(rows, frames - 1, rows.new_zeros(1, 1).expand(1, rows.shape[-1]))
+        extended = self.extend(rows, frames - 1, rows.new_zeros(1, sizes(rows)[-1]))
         if length(rows) == 1:
             return extended.sum(-2, keepdim=True) / counts.clamp(max=frames)
         return band(rows.new_ones(frames), length(rows), 0) @ extended / counts.clamp(max=frames)
@@ -77,7 +83,8 @@ def taps(rows: Tensor, dilation: int) -> Tensor:
     """[u_2d, u_d, u] for each row that has both earlier ones."""
     frames = length(rows) - 2 * dilation
     if frames == 1:
-        return (rows if dilation == 1 else rows[..., ::dilation, :]).flatten(-2).unsqueeze(-2)
+        tapped = rows if dilation == 1 else rows[..., ::dilation, :]
+        return tapped.reshape(*sizes(rows)[:-2], 1, -1)
     return torch.cat([rows[..., at : at + frames, :] for at in (0, dilation, 2 * dilation)], -1)
 
 
@@ -87,17 +94,19 @@ def band(by_lag: Tensor, frames: int, outside: float) -> Tensor:
     if frames == 1:
         return row
     # Rows that are read back one value shorter each start a place further right.
-    rows = pad(row, (0, frames), value=outside).expand(*by_lag.shape[:-1], frames, -1)
-    return rows.flatten(-2)[..., :-frames].reshape(*by_lag.shape[:-1], frames, -1)
-
-
-def in_blocks(queries: Tensor, extended: Tensor) -> tuple[Tensor, Tensor]:
-    """Many queries as a batch of blocks, each with the rows that it can reach."""
-    frames = length(queries)
-    if frames <= 2 * BLOCK or frames % BLOCK:
-        return queries, extended
-    reach = length(extended) - frames + BLOCK
-    reached = [extended[..., at : at + reach, :] for at in range(0, frames, BLOCK)]
-    return queries.reshape(*queries.shape[:-2], -1, BLOCK, queries.shape[-1]), torch.stack(
-        reached, -3
+    rows = pad(row, (0, frames), value=outside).expand(*sizes(by_lag)[:-1], frames, -1)
+    return rows.reshape(*sizes(by_lag)[:-1], -1)[..., :-frames].reshape(
+        *sizes(by_lag)[:-1], frames, -1
     )
+
+
+def in_blocks(rows: Tensor, frames: int) -> Tensor:
+    """The rows that each block of the newest `frames` reaches, with the blocks as a first axis."""
+    if frames <= 2 * BLOCK or frames % BLOCK:
+        return rows
+    reach = length(rows) - frames + BLOCK
+    return torch.stack([rows[..., at : at + reach, :] for at in range(0, frames, BLOCK)])
+
+
+def from_blocks(rows: Tensor, frames: int) -> Tensor:
+    return rows if length(rows) == frames else torch.cat(rows.unbind(), -2)

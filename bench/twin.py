@@ -17,17 +17,38 @@ from safetensors.torch import load
 from torch import Tensor, nn
 from torch.nn.functional import linear, logsigmoid, silu
 
-from history import History, band, in_blocks, length, newest, taps
+from history import History, band, from_blocks, in_blocks, length, newest, sizes, taps
+
+EPSILON = 1e-5
 
 
 def digamma(x: Tensor) -> Tensor:
     """ψ(x) for x ≥ 2. ONNX has no such operator."""
     y = x + 2
-    return torch.log(y) - 0.5 / y - (1 / 12 - 1 / (120 * y * y)) / (y * y) - 1 / x - 1 / (x + 1)
+    r = y.reciprocal()
+    series = r * (0.5 + r * (1 / 12 - r * r / 120))
+    return y.log() - series - x.reciprocal() - (x + 1).reciprocal()
 
 
 def total(x: Tensor) -> Tensor:
     return x.sum(-1, keepdim=True)
+
+
+def halves(x: Tensor) -> tuple[Tensor, ...]:
+    return torch.split(x, sizes(x)[-1] // 2, -1)
+
+
+def to_heads(rows: Tensor, heads: int) -> Tensor:
+    """[..., frame, value] as [..., head, frame, value]. One frame needs no transposing."""
+    *batch, frames, _ = sizes(rows)
+    if frames == 1:
+        return rows.reshape(*batch, heads, 1, -1)
+    return rows.reshape(*batch, frames, heads, -1).transpose(-2, -3)
+
+
+def from_heads(rows: Tensor) -> Tensor:
+    *batch, _, frames, _ = sizes(rows)
+    return (rows if frames == 1 else rows.transpose(-2, -3)).reshape(*batch, frames, -1)
 
 
 def uncertainties(alpha: Tensor) -> Tensor:
@@ -56,24 +77,32 @@ class Twin(nn.Module):
         return linear(x, self.weights[f"{name}.weight"], self.weights[f"{name}.bias"])
 
     def normalise(self, x: Tensor) -> Tensor:
-        return x * torch.rsqrt((x * x).mean(-1, keepdim=True) + 1e-5)
+        return x * torch.rsqrt((x * x).mean(-1, keepdim=True) + EPSILON)
 
-    def attend(self, queries: Tensor, keys_values: Tensor, bias: Tensor) -> Tensor:
-        """`bias` is [..., head, query, key]."""
-        heads = int(bias.shape[-3])
-        query, keys, values = (
-            rows.reshape(*rows.shape[:-1], heads, -1).transpose(-2, -3)
-            for rows in (queries, *keys_values.chunk(2, -1))
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+        scores = (queries / math.sqrt(sizes(queries)[-1])) @ keys.transpose(-1, -2)
+        return (scores + bias).softmax(-1) @ values
+
+    def attention(
+        self, block: str, normal: Tensor, memory: Tensor, log_gate: Tensor | None, history: History
+    ) -> Tensor:
+        lag_bias, frames = self.weights[f"{block}.lag_bias"], length(normal)
+        heads, span = sizes(lag_bias)
+        queries = in_blocks(to_heads(self.layer(f"{block}.query", normal), heads), frames)
+        # They are cached by head, so that no step transposes its history.
+        keys, values = (
+            in_blocks(history.extend(to_heads(rows, heads), span - 1), frames)
+            for rows in halves(self.layer(f"{block}.key_value", newest(memory, frames + span - 1)))
         )
-        scores = query * int(query.shape[-1]) ** -0.5 @ keys.transpose(-1, -2) + bias
-        return (scores.softmax(-1) @ values).transpose(-2, -3).flatten(-2)
+        bias = band(lag_bias, length(queries), -math.inf)
+        read = self.attend(queries, keys, values, bias if log_gate is None else bias + log_gate)
+        return self.layer(f"{block}.output", from_heads(from_blocks(read, frames)))
 
     def trunk(
         self, name: str, x: Tensor, log_gate: Tensor | None, history: History
     ) -> tuple[Tensor, Tensor]:
         """The convolutions' output and the last hidden layer."""
         shape = self.shape[name]
-        lags = shape["span"] - 1
         state = self.layer(f"{name}.embed", x)
         for at, dilation in enumerate(shape["dilations"]):
             tapped = taps(history.extend(self.normalise(state), 2 * dilation), dilation)
@@ -82,13 +111,7 @@ class Twin(nn.Module):
         state, normal = history.judged(state), history.judged(memory)
         for at in range(shape["blocks"]):
             block = f"{name}.block.{at}"
-            keys_values = self.layer(f"{block}.key_value", newest(memory, length(state) + lags))
-            queries, keys_values = in_blocks(
-                self.layer(f"{block}.query", normal), history.extend(keys_values, lags)
-            )
-            bias = band(self.weights[f"{block}.lag_bias"], length(queries), -math.inf)
-            read = self.attend(queries, keys_values, bias if log_gate is None else bias + log_gate)
-            state = state + self.layer(f"{block}.output", read.reshape(state.shape))
+            state = state + self.attention(block, normal, memory, log_gate, history)
             hidden = silu(self.layer(f"{block}.up", self.normalise(state)))
             state = state + self.layer(f"{block}.down", hidden)
             normal = self.normalise(state)
@@ -103,10 +126,11 @@ class Twin(nn.Module):
         """The body's memory and summary, from standardised features. `head` makes the logits."""
         span = self.shape["body"]["span"]
         hidden = silu(self.layer("mask.hidden", x))
-        queries, keys = self.layer("mask.gate", hidden).chunk(2, -1)
+        queries, keys = halves(self.layer("mask.gate", hidden))
         queries = history.judged(queries)
-        keys = history.extend(newest(keys, length(queries) + span - 1), span - 1)
-        queries, keys = in_blocks(queries, keys)
+        frames = length(queries)
+        keys = in_blocks(history.extend(newest(keys, frames + span - 1), span - 1), frames)
+        queries = in_blocks(queries, frames)
         bias = band(self.weights["mask.lag_bias"][:span], length(queries), 0)
         log_gate = logsigmoid(queries @ keys.transpose(-1, -2) + bias).unsqueeze(-3)
         masked = 2 * self.layer("mask.select", hidden).sigmoid() * x
@@ -122,7 +146,7 @@ class Twin(nn.Module):
             y = history.mean(y, frames, counts)
         scores = self.layer(f"{name}.prototypes", y)
         if density["form"] == "ellipsoids":
-            squares = (scores * scores).reshape(*y.shape[:-1], density["prototypes"], -1).sum(-1)
+            squares = (scores * scores).reshape(*sizes(y)[:-1], density["prototypes"], -1).sum(-1)
             return (squares + self.weights[f"{name}.offset"]).amin(-1, keepdim=True)
         squares = y * y
         scores = scores + self.weights[f"{name}.scale"] * total(squares)
@@ -134,8 +158,7 @@ class Twin(nn.Module):
         far = torch.cat([self.density(at, sources, counts, history) for at in densities], -1)
         sentinel = self.trunk("sentinel", sources["frame"], None, history)[1]
         fault = self.layer("fault", sentinel).logsumexp(-1, keepdim=True)
-        asinh = torch.log(far.abs() + (far * far + 1).sqrt()) * far.sign()
-        terms = torch.cat([self.layer("doubt", sources["summary"]), fault, asinh], -1)
+        terms = torch.cat([self.layer("doubt", sources["summary"]), fault, far.asinh()], -1)
         deviation = self.layer("distance.variance", p).clamp(min=1e-6).sqrt()
         standard = ((terms - self.layer("distance.mean", p)) / deviation).unsqueeze(-2)
         knots = self.weights["distance.knots"]
@@ -200,7 +223,7 @@ def main() -> None:
         features, expected = twin.golden_features(), twin.golden["alpha"]
         for frames in (1, 7, len(features)):
             history, alphas = twin.fresh_history(), []
-            for chunk in features.split(frames):
+            for chunk in torch.split(features, frames):
                 outputs = twin.forward(chunk, *history)
                 history = outputs[2:]
                 alphas.append(outputs[0])
