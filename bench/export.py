@@ -11,14 +11,13 @@ import numpy as np
 import onnx
 import onnxruntime
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 from history import HISTORY, Window, sizes
+from products import Array as Array
 from twin import EPSILON, Twin, uncertainties
 
-Array = NDArray[np.float32]
 Step = Callable[[Array], Array]
 # The tracing exporter stops at 20. The operators that it writes mean the same in 23.
 TRACED_OPSET, OPSET, IR_VERSION = 20, 23, 11
@@ -41,7 +40,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
 
 
 class Exported(Twin):
-    """The twin in fewer operators. More frames than one, and no history, are a whole window."""
+    """The twin in fewer operators. Called with no history, it takes a whole window."""
 
     fused_attention = False
 

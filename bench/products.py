@@ -50,29 +50,27 @@ def int8(graph: Builder, x: str, weight: Array) -> str:
     return graph.node("Mul", *floats, *graph.node("Mul", scale, graph.constant(scales)))[0]
 
 
-def in_blocks(bits: int, block: int, graph: Builder, x: str, weight: Array) -> str:
-    """Weights of 4 or 8 bits with a scale for each block of a row, against int8 inputs."""
+def int4(block: int, graph: Builder, x: str, weight: Array) -> str:
+    """A scale for each block of a row. The input is rounded to int8 where a runtime can."""
     rows, columns = weight.shape
     block = min(block, 1 << (columns - 1).bit_length())
     # tract and rten have kernels only for whole blocks.
     if spare := -columns % block:
         [x] = graph.node("Pad", x, graph.constant(np.array([0, 0, 0, spare])))
         weight, columns = np.pad(weight, [(0, 0), (0, spare)]), columns + spare
-    blocks, middle = weight.reshape(rows, -1, block), 2 ** (bits - 1)
-    scales = abs(blocks).max(2) / np.float32(middle - 1)
-    codes = (np.rint(blocks / scales[..., None]) + middle).astype(np.uint8)
-    packed = codes if bits == 8 else codes[..., ::2] | codes[..., 1::2] << 4
-    sizes = {"K": columns, "N": rows, "bits": bits, "block_size": block, "accuracy_level": 4}
+    blocks = weight.reshape(rows, -1, block)
+    scales = abs(blocks).max(2) / np.float32(7)
+    codes = (np.rint(blocks / scales[..., None]) + 8).astype(np.uint8)
+    packed = codes[..., ::2] | codes[..., 1::2] << 4
+    sizes = {"K": columns, "N": rows, "bits": 4, "block_size": block, "accuracy_level": 4}
     inputs = x, graph.constant(packed), graph.constant(scales)
     return graph.node("MatMulNBits", *inputs, outputs=1, domain="com.microsoft", **sizes)[0]
 
 
 PRODUCTS: dict[str, Product] = {
     "int8": int8,
-    "int8/128": partial(in_blocks, 8, 128),
-    "int4/32": partial(in_blocks, 4, 32),
-    "int4/128": partial(in_blocks, 4, 128),
-    "int4/256": partial(in_blocks, 4, 256),
+    "int4/32": partial(int4, 32),
+    "int4/128": partial(int4, 128),
 }
 
 

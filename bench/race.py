@@ -13,15 +13,18 @@ import onnx
 import onnxruntime
 
 from export import Exported
+from forms import ONNX_RUNTIME, RTEN, TRACT, Form
+from history import HISTORY
 from products import Products
 from programs import ROOT
 
 CRATE, TARGET = ROOT / "bench" / "engines", ROOT / "target" / "engines"
 # tract and rten allocate at each call, and would pay for page faults if malloc gave memory back.
 MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(1 << 25), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
-ROUNDS = 5
+ROUNDS = 7
 SECONDS = 0.05
-RECORDING = 2048
+# The length of a recording. Single steps go round a short one, as a live frame is in the cache too.
+FRAMES, FEW_FRAMES = 2048, 3 * HISTORY
 # The frames that Onset takes in one call when it scores a recording.
 BATCH = 256
 
@@ -30,20 +33,9 @@ Size = str | dict[str, int]
 
 
 @dataclass(frozen=True)
-class Form:
-    """One way to run the student in a peer."""
-
-    runtime: str
-    products: Products
-    # The frames of a call with a cached history, or none for a whole window without.
-    frames: int | None = 1
-    fused_attention: bool = False
-    # For rten. The others always pack their weights.
-    prepack: bool = False
-
-
-@dataclass(frozen=True)
 class Timing:
+    """One engine's time for each frame judged, and its errors. Onset has no form."""
+
     runtime: str
     precision: str
     microseconds: float
@@ -70,8 +62,11 @@ def ask(**request: object) -> Any:
 def versions() -> dict[str, str]:
     packages = tomllib.loads((CRATE / "Cargo.lock").read_text())["package"]
     locked = {package["name"]: package["version"] for package in packages}
-    crates = {"tract": locked["tract-onnx"], "rten": locked["rten"]}
-    return {"ONNX Runtime": onnxruntime.__version__, **crates}
+    return {
+        ONNX_RUNTIME: onnxruntime.__version__,
+        TRACT: locked["tract-onnx"],
+        RTEN: locked["rten"],
+    }
 
 
 class Model:
@@ -79,8 +74,9 @@ class Model:
 
     def __init__(self, size: Size, folder: Path) -> None:
         self.bundle = folder / "model.onset"
-        self.features, self.parameters = ask(bundle={"size": size, "path": self.bundle})
+        ask(bundle={"size": size, "path": self.bundle})
         self.twin = Exported(self.bundle)
+        self.features: int = self.twin.shape["features"]
 
     def peers(self, forms: list[Form]) -> list[dict[str, object]]:
         """Writes the forms' graphs, and says how to load each."""
@@ -110,15 +106,16 @@ class Model:
     def race(self, forms: list[Form]) -> list[Timing]:
         """Onset in each precision, and then each form. All in f32 agree with Onset."""
         is_batched = any((form.frames or 1) > 1 for form in forms)
-        # Single steps go round a short recording, since a live frame is in the cache too.
-        work = {"frames": RECORDING, "batch": BATCH} if is_batched else {"frames": 192, "batch": 1}
-        turns = {"rounds": ROUNDS, "seconds": SECONDS}
-        found = ask(race={"bundle": self.bundle, "peers": self.peers(forms), **work, **turns})
+        frames, batch = (FRAMES, BATCH) if is_batched else (FEW_FRAMES, 1)
+        work = {"frames": frames, "batch": batch, "rounds": ROUNDS, "seconds": SECONDS}
+        found = ask(race={"bundle": self.bundle, "peers": self.peers(forms), **work})
         timings = [Timing("Onset", precision, **figures) for precision, figures in found["onset"]]
         for form, figures in zip(forms, found["peers"], strict=True):
             precision = form.products.numbers.partition("/")[0]
             timings.append(Timing(form.runtime, precision, **figures, form=form))
         for timing in timings:
-            if timing.precision == "f32" and timing.alpha_error > self.twin.golden["tolerance"]:
+            if timing.precision == "f32" and timing.alpha_error > float(
+                self.twin.golden["tolerance"]
+            ):
                 raise SystemExit(f"this disagrees with Onset on α: {timing}")
         return timings

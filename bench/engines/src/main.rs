@@ -11,7 +11,6 @@ mod student;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use onset::{Bundle, Manifest, Precision};
 use serde::Deserialize;
 
 use race::Race;
@@ -20,7 +19,7 @@ use size::Size;
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase", deny_unknown_fields)]
 enum Request {
-    /// Write a bundle of random weights, and answer with its numbers of features and parameters.
+    /// Write a bundle of random weights.
     Bundle { size: Size, path: PathBuf },
     /// Check and time the engines, and answer with each one's figures.
     Race(Race),
@@ -29,12 +28,8 @@ enum Request {
 fn main() -> Result<()> {
     let answer = match serde_json::from_reader(std::io::stdin().lock())? {
         Request::Bundle { size, path } => {
-            let shape = size.shape();
-            let answer = serde_json::to_string(&[shape.features, shape.parameters()])?;
-            let weights = shape.random_weights(0);
-            let bundle = Bundle::new(Manifest::for_shape(shape, Precision::F32), weights)?;
-            std::fs::write(path, bundle.to_bytes())?;
-            answer
+            std::fs::write(path, size.bundle()?.to_bytes())?;
+            "null".into()
         }
         Request::Race(race) => serde_json::to_string(&peers::on_one_thread(|| race.run())?)?,
     };

@@ -1,8 +1,9 @@
 //! The sizes of student that can be asked for.
 
+use anyhow::Result;
 use onset::features::STATISTICS;
 use onset::student::{Density, TrunkShape};
-use onset::{HISTORY, Shape};
+use onset::{Bundle, HISTORY, Manifest, Precision, Shape};
 use serde::Deserialize;
 
 #[derive(Clone, Copy, Deserialize)]
@@ -19,7 +20,17 @@ pub enum Size {
 }
 
 impl Size {
-    pub fn shape(self) -> Shape {
+    /// With random weights, in f32.
+    pub fn bundle(self) -> Result<Bundle> {
+        let shape = self.shape();
+        let mut weights = shape.random_weights(0);
+        // At their full distance large models have no evidence, and α ≈ 1 would hide any error.
+        let sum = weights.0.get_mut("distance.sum.weight").expect("every student has it");
+        sum.values.iter_mut().for_each(|weight| *weight *= 0.25);
+        Ok(Bundle::new(Manifest::for_shape(shape, Precision::F32), weights)?)
+    }
+
+    fn shape(self) -> Shape {
         match self {
             Size::Sensor => Shape::sensor(),
             Size::Paper => Shape::paper(),
