@@ -67,7 +67,7 @@ class Exported(Twin):
         features = self.weights["input.mean"].repeat(frames or HISTORY, 1)
         inputs, written = (features, *(self.fresh_history() if frames else ())), io.BytesIO()
         for name, operator in OPERATORS.items():
-            torch.onnx.register_custom_op_symbolic(name, operator, TRACED_OPSET)
+            torch.onnx.register_custom_op_symbolic(name, operator, TRACED_OPSET)  # type: ignore[attr-defined]
         with warnings.catch_warnings(action="ignore"):
             torch.onnx.export(self, inputs, written, dynamo=False, opset_version=TRACED_OPSET)  # type: ignore[arg-type]
         model = onnx.load_from_string(written.getvalue())

@@ -13,7 +13,7 @@ from programs import table
 from race import Model, Size, Timing, versions
 
 SHAPES = ("sensor", "paper")
-# Channels and classes. The trainer widens the student at 147 and 220 channels, and again by 300.
+# Channels and classes. The trainer widens the student at 146, 219 and 292 channels.
 ODD_SIZES = [
     (3, 2),
     (3, 200),

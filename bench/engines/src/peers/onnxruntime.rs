@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::OnceLock;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use ort::AsPointer;
 use ort::environment::Environment;
 use ort::memory::Allocator;
@@ -27,9 +27,9 @@ impl OnnxRuntime {
     pub fn new(graph: &Path, library: &Path) -> Result<Self> {
         let session = Session::builder(environment(library)?)?
             .with_optimization_level(GraphOptimizationLevel::All)
-            .and_then(|builder| builder.with_intra_threads(1))
-            .and_then(|builder| builder.with_inter_threads(1))
-            .map_err(|error| anyhow!("{error}"))?
+            .map_err(<ort::Error>::from)?
+            .with_intra_threads(1)
+            .map_err(<ort::Error>::from)?
             .commit_from_file(graph)?;
         let (inputs, outputs) = (session.inputs(), session.outputs());
         let all_zeros = |outlets: &[Outlet]| outlets.iter().map(zeros).collect::<Result<Vec<_>>>();
