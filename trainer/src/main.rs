@@ -2,6 +2,7 @@
 
 mod ablate;
 mod batch;
+mod bench;
 mod calibrate;
 mod data;
 mod destination;
@@ -55,6 +56,9 @@ enum Command {
     Extract(extract::Arguments),
     /// Write simulated drives with labels
     Simulate(simulate::Arguments),
+    /// Time training steps on a given batch, for bench/training.py
+    #[command(hide = true)]
+    Bench(bench::Arguments),
 }
 
 /// Shards already keep every core busy, and candle's own pool would spin beside them. It has no
@@ -76,6 +80,7 @@ fn main() -> ExitCode {
         Command::Ablate(arguments) => ablate::run(arguments),
         Command::Extract(arguments) => extract::run(arguments),
         Command::Simulate(arguments) => simulate::run(arguments),
+        Command::Bench(arguments) => bench::run(arguments),
     };
     outcome.map_or_else(
         |error| {

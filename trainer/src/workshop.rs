@@ -104,8 +104,7 @@ impl Workshop {
             ))
         });
         let saved = path.as_deref().and_then(|path| State::load(path, &weights));
-        let mut state =
-            saved.unwrap_or_else(|| State { step: 0, moments: moments(&weights), weights });
+        let mut state = saved.unwrap_or_else(|| State::new(weights));
         if state.step > 0 && self.progress.length().is_some() {
             let news = if state.step == stage.steps {
                 "reused".into()
@@ -119,27 +118,10 @@ impl Workshop {
 
         let mut last_saved = Instant::now();
         while state.step < stage.steps {
-            let parameters = Parameters::tracked(&state.weights, stage.is_trained)?;
-            let shard = |shard| {
-                gradients(
-                    &parameters,
-                    &loss(
-                        &parameters,
-                        &mut generator(self.seed, stage.name, state.step * SHARDS + shard),
-                    )?,
-                )
-            };
-            let shards = (0..SHARDS).into_par_iter().map(shard).collect::<Result<Vec<_>>>();
-            let mean =
-                mean(shards.with_context(|| format!("{}, step {}", stage.name, state.step))?);
-            stage.optimiser.update(
-                &mut state.weights,
-                &mut state.moments,
-                mean,
-                state.step,
-                stage.steps,
-            )?;
-            state.step += 1;
+            let first = state.step * SHARDS;
+            state.advance(stage, |parameters, shard| {
+                loss(parameters, &mut generator(self.seed, stage.name, first + shard))
+            })?;
             self.advance(stage.cost);
             if let Some(path) = path
                 .as_ref()
@@ -175,13 +157,39 @@ fn mean(shards: Vec<Vec<Option<Vec<f32>>>>) -> Vec<Option<Vec<f32>>> {
     means
 }
 
-struct State {
+/// How far a stage has come.
+pub struct State {
     step: usize,
     weights: Weights,
     moments: Weights,
 }
 
 impl State {
+    pub fn new(weights: Weights) -> Self {
+        Self { step: 0, moments: moments(&weights), weights }
+    }
+
+    /// Takes one step on the mean of `loss` over the shards.
+    pub fn advance(
+        &mut self,
+        stage: &Stage,
+        loss: impl Fn(&Parameters, usize) -> Result<Tensor> + Sync,
+    ) -> Result<()> {
+        let parameters = Parameters::tracked(&self.weights, stage.is_trained)?;
+        let shard = |shard| gradients(&parameters, &loss(&parameters, shard)?);
+        let shards = (0..SHARDS).into_par_iter().map(shard).collect::<Result<Vec<_>>>();
+        let mean = mean(shards.with_context(|| format!("{}, step {}", stage.name, self.step))?);
+        stage.optimiser.update(
+            &mut self.weights,
+            &mut self.moments,
+            mean,
+            self.step,
+            stage.steps,
+        )?;
+        self.step += 1;
+        Ok(())
+    }
+
     fn save(&self, path: &Path) -> Result<()> {
         let mut all = self.weights.clone();
         all.0.extend(
