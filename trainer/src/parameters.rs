@@ -22,12 +22,12 @@ impl Parameters {
     /// Tensors of which those that `is_trained` record their gradients.
     pub fn tracked(weights: &Weights, is_trained: impl Fn(&str) -> bool) -> Result<Self> {
         let tensor = |(name, tensor): (&String, &onset::student::Tensor)| {
-            let fixed =
-                Tensor::from_slice(&tensor.values, tensor.shape.as_slice(), &device::current())?;
-            Ok((
-                name.clone(),
-                if is_trained(name) { Var::from_tensor(&fixed)?.into_inner() } else { fixed },
-            ))
+            let (values, shape) = (&tensor.values[..], &tensor.shape[..]);
+            let tensor = match is_trained(name) {
+                true => Var::from_slice(values, shape, &device::current())?.into_inner(),
+                false => Tensor::from_slice(values, shape, &device::current())?,
+            };
+            Ok((name.clone(), tensor))
         };
         weights.0.iter().map(tensor).collect::<Result<_>>().map(Self)
     }

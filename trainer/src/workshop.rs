@@ -138,23 +138,7 @@ impl Workshop {
 /// The gradient of each parameter, in order; `None` for those that the loss does not depend on.
 pub fn gradients(parameters: &Parameters, loss: &Tensor) -> Result<Vec<Option<Vec<f32>>>> {
     ensure!(loss.to_scalar::<f32>()?.is_finite(), "training diverged; lower the optimiser's rates");
-    let store = loss.backward()?;
-    let gradient = |tensor: &Tensor| {
-        store.get(tensor).filter(|_| tensor.is_variable()).map(ops::values).transpose()
-    };
-    Ok(parameters.0.values().map(gradient).collect::<candle_core::Result<_>>()?)
-}
-
-fn mean(shards: Vec<Vec<Option<Vec<f32>>>>) -> Vec<Option<Vec<f32>>> {
-    let mut means = vec![None; shards[0].len()];
-    for (mean, gradient) in shards.into_iter().flat_map(|shard| shard.into_iter().enumerate()) {
-        let Some(gradient) = gradient else { continue };
-        let mean: &mut Vec<f32> = means[mean].get_or_insert_with(|| vec![0.0; gradient.len()]);
-        mean.iter_mut()
-            .zip(gradient)
-            .for_each(|(mean, gradient)| *mean += gradient / SHARDS as f32);
-    }
-    means
+    Ok(ops::gradients(loss, parameters.0.values())?)
 }
 
 /// How far a stage has come.
@@ -178,14 +162,9 @@ impl State {
         let parameters = Parameters::tracked(&self.weights, stage.is_trained)?;
         let shard = |shard| gradients(&parameters, &loss(&parameters, shard)?);
         let shards = (0..SHARDS).into_par_iter().map(shard).collect::<Result<Vec<_>>>();
-        let mean = mean(shards.with_context(|| format!("{}, step {}", stage.name, self.step))?);
-        stage.optimiser.update(
-            &mut self.weights,
-            &mut self.moments,
-            mean,
-            self.step,
-            stage.steps,
-        )?;
+        let shards = shards.with_context(|| format!("{}, step {}", stage.name, self.step))?;
+        let Self { step, weights, moments } = self;
+        stage.optimiser.update(weights, moments, shards, *step, stage.steps)?;
         self.step += 1;
         Ok(())
     }

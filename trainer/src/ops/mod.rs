@@ -10,7 +10,7 @@ mod tests;
 use std::sync::Arc;
 
 use candle_core::{Result, Tensor};
-pub use fused::product;
+pub use fused::{gradients, product, sum};
 
 use crate::device;
 

@@ -3,7 +3,10 @@
 use candle_core::{Result, Tensor};
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
+use fearless_simd::Simd;
+use onset::kernel::{LANES, vector};
 use onset::student::TAPS;
+use onset::{Kernel, with_isa};
 
 use super::{Chunks, Fused, Gradients, View, apply};
 
@@ -19,14 +22,28 @@ fn mat(view: View<'_>) -> MatRef<'_, f32> {
     MatRef::from_row_major_slice(view.values, view.rows(), view.columns)
 }
 
-fn add(sum: &mut [f32], term: &[f32]) {
-    sum.iter_mut().zip(term).for_each(|(sum, term)| *sum += term);
+/// The sum of vectors of one length, in order.
+pub fn sum(terms: impl IntoIterator<Item = Vec<f32>>) -> Option<Vec<f32>> {
+    terms.into_iter().reduce(|mut sum, term| {
+        with_isa!(Kernel::best(), isa => add(isa, &mut sum, &term));
+        sum
+    })
+}
+
+/// `sum += term`, for a term of any length.
+#[inline(always)]
+fn add(simd: impl Simd, sum: &mut [f32], term: &[f32]) {
+    let (whole, rest) = sum.split_at_mut(term.len() / LANES * LANES);
+    vector::add(simd, whole, term);
+    rest.iter_mut().zip(&term[whole.len()..]).for_each(|(sum, term)| *sum += term);
 }
 
 /// The sum of the rows.
 pub(super) fn column_sums(view: View) -> Vec<f32> {
     let mut sums = vec![0.0; view.columns];
-    view.values.chunks(view.columns).for_each(|row| add(&mut sums, row));
+    with_isa!(Kernel::best(), isa => for row in view.values.chunks(view.columns) {
+        add(isa, &mut sums, row);
+    });
     sums
 }
 
@@ -81,9 +98,10 @@ impl Fused for Taps {
 
     fn backward(&self, [x, ..]: [View; 3], _: View, dy: View) -> Gradients {
         let mut dx = vec![0.0; x.values.len()];
-        for (row, tap) in self.sources().zip(dy.values.chunks(x.columns)) {
-            add(&mut dx[row * x.columns..], tap);
-        }
+        let sources: Vec<usize> = self.sources().collect();
+        with_isa!(Kernel::best(), isa => for (row, tap) in sources.iter().zip(dy.values.chunks(x.columns)) {
+            add(isa, &mut dx[row * x.columns..], tap);
+        });
         [Some(dx), None, None]
     }
 }

@@ -11,6 +11,8 @@ use super::{Fused, Gradients, View, apply};
 struct Loss {
     value: f32,
     slopes: Vec<f32>,
+    /// What the slopes are yet to be multiplied by.
+    share: f32,
 }
 
 impl Fused for Loss {
@@ -19,7 +21,7 @@ impl Fused for Loss {
     }
 
     fn backward(&self, _: [View; 3], _: View, dy: View) -> Gradients {
-        let scale: f32 = dy.values.iter().sum();
+        let scale = self.share * dy.values.iter().sum::<f32>();
         [Some(self.slopes.iter().map(|slope| slope * scale).collect()), None, None]
     }
 }
@@ -32,14 +34,8 @@ fn loss(x: &Tensor, mut of_row: impl FnMut(usize, &mut [f32]) -> f32) -> Result<
         .enumerate()
         .map(|(row, values)| f64::from(of_row(row, values)))
         .sum();
-    apply(
-        Loss {
-            value: (sum / (rows * rows) as f64) as f32,
-            slopes: slopes.iter().map(|s| s / (rows * rows) as f32).collect(),
-        },
-        &[x],
-    )?
-    .sum_all()
+    let share = 1.0 / (rows * rows) as f32;
+    apply(Loss { value: sum as f32 * share, slopes, share }, &[x])?.sum_all()
 }
 
 pub fn cross_entropy(logits: &Tensor, targets: &[f32]) -> Result<Tensor> {
@@ -60,16 +56,17 @@ pub fn cross_entropy(logits: &Tensor, targets: &[f32]) -> Result<Tensor> {
 }
 
 pub fn huber(predictions: &Tensor, targets: &[f32], weights: &[f32]) -> Result<Tensor> {
+    let mut terms = Vector::zeros(predictions.dim(1)?);
     loss(predictions, |row, predictions| {
-        let (weight, mut value) = (weights[row] / predictions.len() as f32, 0.0);
+        let weight = weights[row] / predictions.len() as f32;
         let targets = &targets[row * predictions.len()..];
-        for (prediction, target) in predictions.iter_mut().zip(targets) {
+        // The terms are summed apart, which lets the compiler vectorise this.
+        for ((prediction, target), term) in predictions.iter_mut().zip(targets).zip(&mut *terms) {
             let error = *prediction - target;
             let slope = error.clamp(-1.0, 1.0);
-            value += slope * (error - 0.5 * slope);
-            *prediction = weight * slope;
+            (*term, *prediction) = (slope * (error - 0.5 * slope), weight * slope);
         }
-        weight * value
+        weight * terms.iter().sum::<f32>()
     })
 }
 

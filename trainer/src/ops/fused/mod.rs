@@ -2,15 +2,17 @@
 //!
 //! candle's stock operations are scalar, and several of its fused ones silently pass no gradient.
 
+mod backward;
 mod band;
 mod dense;
 mod loss;
 mod pointwise;
 mod softmax;
 
+pub use backward::gradients;
 pub use band::{lagged_mix, lagged_scores};
 use candle_core::{CpuStorage, CustomOp3, Device, Layout, Result, Shape, Storage, Tensor};
-pub use dense::{linear, product, taps};
+pub use dense::{linear, product, sum, taps};
 pub use loss::{cross_entropy, huber, logistic};
 pub use pointwise::{dropout_factors, ln_gamma, normalise, residual, select, silu};
 pub use softmax::softmax;
@@ -96,6 +98,7 @@ impl<F: Fused> CustomOp3 for Op<F> {
         };
         let [da, db, dc] = self.0.backward([view(0)?, view(1)?, view(2)?], view(3)?, view(4)?);
         let like = |values: Option<Vec<f32>>, input: &Tensor| {
+            let values = values.and_then(|values| backward::divert(input, values));
             values.map(|v| Tensor::from_vec(v, input.shape(), &Device::Cpu)).transpose()
         };
         Ok((like(da, a)?, like(db, b)?, like(dc, c)?))
