@@ -11,6 +11,7 @@ use onset::{Evidence, Manifest, Weights};
 
 use super::{density, quantile};
 use crate::data::{Dataset, Stretch};
+use crate::ops;
 use crate::scores::{engine, replay};
 
 /// Training frames that each density is fitted to.
@@ -34,8 +35,10 @@ pub fn fit_densities(
     weights: &mut Weights,
 ) -> Result<()> {
     let student = engine(manifest, weights)?;
-    for (at, density) in manifest.network.densities.iter().enumerate() {
-        let (rows, classes) = points(data, stretches, &student, density)?;
+    let densities = &manifest.network.densities;
+    let points = points(data, stretches, &student, densities)?;
+    for (at, (density, points)) in densities.iter().zip(points).enumerate() {
+        let (rows, classes): (Vec<_>, Vec<_>) = points.into_iter().unzip();
         ensure!(
             !rows.is_empty(),
             "no action in the training part is labelled while its channels are healthy"
@@ -58,16 +61,41 @@ pub fn fit_densities(
     Ok(())
 }
 
-/// Evenly spaced points for a density, with their classes.
+/// The recent mean of a density's source at one frame, and that frame's class.
+type Point = (Vec<f32>, usize);
+
+/// Takes evenly spaced points for one density from one stretch.
+#[derive(Default)]
+struct Gatherer {
+    recent: VecDeque<Vec<f32>>,
+    usable: usize,
+    points: Vec<Point>,
+}
+
+impl Gatherer {
+    fn push(&mut self, source: &[f32], class: Option<usize>, frames: usize, stride: usize) {
+        self.recent.truncate(frames - 1);
+        self.recent.push_front(source.to_vec());
+        let Some(class) = class else { return };
+        if self.usable.is_multiple_of(stride) {
+            let mut mean = ops::sum(self.recent.iter().cloned()).unwrap_or_default();
+            mean.iter_mut().for_each(|sum| *sum /= self.recent.len() as f32);
+            self.points.push((mean, class));
+        }
+        self.usable += 1;
+    }
+}
+
+/// The points of each density, from one pass.
 fn points(
     data: &Dataset,
     stretches: &[&Stretch],
     student: &Student,
-    density: &Density,
-) -> Result<(Vec<Vec<f32>>, Vec<usize>)> {
+    densities: &[Density],
+) -> Result<Vec<Vec<Point>>> {
     // The background is whatever nobody labelled, unseen actions too, so it has no place in the
     // prototypes of what has been going on lately.
-    let class_of = |stretch: &Stretch, frame: usize| {
+    let class_of = |density: &Density, stretch: &Stretch, frame: usize| {
         let class = data.classes.of(stretch.labels[frame]).last().copied();
         class.filter(|&class| {
             stretch.healthy[frame]
@@ -75,31 +103,32 @@ fn points(
                     || Some(class) != data.classes.background())
         })
     };
-    let usable: usize = stretches
-        .iter()
-        .map(|stretch| (0..stretch.len()).filter_map(|frame| class_of(stretch, frame)).count())
-        .sum();
-    let width = student.source(density.source).len();
-    let stride = usable.div_ceil(POINTS.min((1 << 24) / width)).max(1);
-    let new = |stretch| (stretch, VecDeque::new(), Vec::new(), 0);
-    let found = replay(
-        data,
-        stretches,
-        student,
-        new,
-        |(stretch, recent, points, seen), frame, student, _| {
-            recent.truncate(density.frames - 1);
-            recent.push_front(student.source(density.source).to_vec());
-            let Some(class) = class_of(stretch, frame) else { return };
-            if *seen % stride == 0 {
-                let mean =
-                    |at: usize| recent.iter().map(|row| row[at]).sum::<f32>() / recent.len() as f32;
-                points.push(((0..width).map(mean).collect::<Vec<f32>>(), class));
+    let stride = |density: &Density| {
+        let usable = |stretch: &&Stretch| {
+            (0..stretch.len()).filter_map(|frame| class_of(density, stretch, frame)).count()
+        };
+        let most = POINTS.min((1 << 24) / student.source(density.source).len());
+        stretches.iter().map(usable).sum::<usize>().div_ceil(most).max(1)
+    };
+    let strides: Vec<usize> = densities.iter().map(stride).collect();
+    let new = |stretch| (stretch, Vec::from_iter(densities.iter().map(|_| Gatherer::default())));
+    let found =
+        replay(data, stretches, student, new, |(stretch, gatherers), frame, student, _| {
+            for ((gatherer, density), &stride) in gatherers.iter_mut().zip(densities).zip(&strides)
+            {
+                let class = class_of(density, stretch, frame);
+                gatherer.push(student.source(density.source), class, density.frames, stride);
+                // Every stretch's gatherers are kept to the end, but their histories need not be.
+                if frame + 1 == stretch.len() {
+                    gatherer.recent.clear();
+                }
             }
-            *seen += 1;
-        },
-    )?;
-    Ok(found.into_iter().flat_map(|found| found.2).unzip())
+        })?;
+    let mut points = vec![Vec::new(); densities.len()];
+    for (_, gatherers) in found {
+        points.iter_mut().zip(gatherers).for_each(|(all, gatherer)| all.extend(gatherer.points));
+    }
+    Ok(points)
 }
 
 /// One healthy frame's terms, and its softmax.
