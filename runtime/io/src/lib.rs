@@ -17,6 +17,7 @@ mod feed;
 pub mod fleet;
 pub mod label_studio;
 mod lines;
+pub mod listing;
 mod live;
 mod liveness;
 mod mapping;

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use onset::features::Features;
 use onset::{BACKGROUND, Manifest, Time};
-use onset_io::Array;
+use onset_io::{Array, listing};
 use serde::Deserialize;
 
 use super::classes::{Classes, Label};
@@ -37,7 +37,7 @@ pub fn applies(recipe: &Recipe) -> bool {
 }
 
 fn sessions(folder: &Path) -> Result<Vec<String>> {
-    let names = catalogue::files(folder)?
+    let names = listing::files(folder)?
         .into_iter()
         .filter_map(|file| Some(file.strip_suffix(".npy")?.to_owned()));
     let names: Vec<String> = names.collect();
@@ -187,7 +187,7 @@ fn read_info(root: &Path, rules: &ArrayRules, present: &[String]) -> Result<Info
 /// The folders beside `targets` that hold `session`.
 fn folders_with(root: &Path, session: &str, targets: &Path) -> Result<Vec<String>> {
     let ending = format!("/{session}.npy");
-    let folders = catalogue::files(root)?
+    let folders = listing::files(root)?
         .into_iter()
         .filter_map(|file| Some(file.strip_suffix(&ending)?.to_owned()));
     let folders: Vec<String> = folders

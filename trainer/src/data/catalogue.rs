@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use onset::is_video;
+use onset_io::listing::{files, is_labels};
 use onset_io::{FileRule, Options, Pattern, Reader, Wishes};
-use walkdir::WalkDir;
 
 use super::{Notes, Part, Recipe, listed, logs, same_name};
 
@@ -70,28 +70,6 @@ pub fn is_named(name: &str, text: &str) -> bool {
     let fits =
         || Pattern::try_from(text.to_owned()).is_ok_and(|pattern| pattern.blanks(name).is_some());
     same_name(name, text) || (text.contains('*') && fits())
-}
-
-/// Every file under `root` that is not hidden, from the root, in order.
-pub fn files(root: &Path) -> Result<Vec<String>> {
-    let hidden = |name: &str| name.starts_with(['.', '~']) || name == "__MACOSX";
-    let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
-    let mut files = Vec::new();
-    for entry in walk
-        .filter_entry(|entry| entry.depth() == 0 || !hidden(&entry.file_name().to_string_lossy()))
-    {
-        let entry = entry?;
-        if entry.file_type().is_file() {
-            files.push(entry.path().strip_prefix(root)?.to_string_lossy().into_owned());
-        }
-    }
-    Ok(files)
-}
-
-/// Whether a file holds labels, by its name.
-pub fn is_labels(relative: &str) -> bool {
-    let name = relative.rsplit('/').next().unwrap_or_default().to_lowercase();
-    name == "labels.csv" || name.ends_with(".labels.csv")
 }
 
 /// The recordings under `root` that have a file for each of `rules`, leaving out the file `sheet`.

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use onset_io::{FileRule, Pattern};
+use onset_io::{FileRule, Pattern, listing};
 use toml::Value;
 
 use super::survey::Survey;
@@ -69,7 +69,7 @@ pub fn draft(folder: &Path) -> Result<String> {
     }
 
     let [paired, plain] =
-        [true, false].map(|pairs| catalogue::files(&root).map(|files| file_rules(&files, pairs)));
+        [true, false].map(|pairs| listing::files(&root).map(|files| file_rules(&files, pairs)));
     let (paired, plain) = (paired?, plain?);
     // Files that each have their own labels are recordings in their own right.
     let is_labelled = |rule: &FileRule| {
@@ -112,7 +112,7 @@ pub fn draft(folder: &Path) -> Result<String> {
             )?;
         }
         // The draft is where the user mends it.
-        Err(error) if !catalogue::files(&root)?.is_empty() => {
+        Err(error) if !listing::files(&root)?.is_empty() => {
             notes.push(format!("mend [[files]] first: {error:#}"))
         }
         Err(error) => return Err(error),
@@ -135,7 +135,7 @@ fn file_rules(files: &[String], pairs: bool) -> Vec<FileRule> {
     for (stem, extension) in files
         .iter()
         .filter(is_table)
-        .filter(|file| !catalogue::is_labels(file))
+        .filter(|file| !listing::is_labels(file))
         .filter_map(|file| file.rsplit_once('.'))
     {
         by_extension.entry(extension).or_default().push(stem);

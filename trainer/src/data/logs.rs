@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use onset_io::csv::Table;
-use onset_io::{FileKind, FileRule, Pattern, Stream};
+use onset_io::{FileKind, FileRule, Pattern, Stream, listing};
 
 use super::catalogue;
 
@@ -27,7 +27,7 @@ pub struct VehicleFiles {
 /// as many CSV recordings, unless `prefers_logs`.
 pub fn rule(root: &Path, prefers_logs: bool) -> Result<Option<FileRule>> {
     let pattern = Pattern::try_from(PATTERN.to_owned()).expect("a valid pattern");
-    let (files, tables) = (catalogue::files(root)?, FileRule::default());
+    let (files, tables) = (listing::files(root)?, FileRule::default());
     let is_log = |file: &String| pattern.blanks(file).is_some() && is_recording(&root.join(file));
     let is_table = |file: &String| is_readable(root, file, &tables);
     let logs = files.iter().filter(|file| is_log(file)).count();
@@ -45,10 +45,10 @@ pub fn left_out(root: &Path, entries: &[catalogue::Entry]) -> Result<Option<Stri
         entries.iter().flat_map(|entry| &entry.files).map(|file| &file.0).collect();
     let pattern = Pattern::try_from("**/*.{csv,log,asc,blf,mf4,mcap,gz,zip,db3}".to_owned())
         .expect("a valid pattern");
-    let mut files = catalogue::files(root)?;
+    let mut files = listing::files(root)?;
     files.retain(|file| {
         pattern.blanks(file).is_some()
-            && !catalogue::is_labels(file)
+            && !listing::is_labels(file)
             && !taken.contains(&root.join(file))
     });
     Ok((!files.is_empty()).then(|| {
@@ -61,7 +61,7 @@ pub fn is_readable(root: &Path, file: &str, rule: &FileRule) -> bool {
     let path = root.join(file);
     let is_table = || Stream::open(&path).and_then(|stream| Table::open(stream, rule)).is_ok();
     rule.pattern.blanks(file).is_some()
-        && !catalogue::is_labels(file)
+        && !listing::is_labels(file)
         && (is_recording(&path) || is_table())
 }
 
@@ -85,9 +85,8 @@ impl VehicleFiles {
 
     /// The profile in `root`, and the DBCs under it.
     pub fn in_folder(root: &Path) -> Result<Self> {
-        let dbcs = catalogue::files(root)?
-            .into_iter()
-            .filter(|file| file.to_lowercase().ends_with(".dbc"));
+        let dbcs =
+            listing::files(root)?.into_iter().filter(|file| file.to_lowercase().ends_with(".dbc"));
         let profile = Some(root.join(PROFILE)).filter(|path| path.is_file());
         Ok(Self { dbc: dbcs.map(|file| root.join(file)).collect(), profile })
     }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::listing::{is_hidden, is_labels, name_of, walk};
 use crate::{Error, FileRule, Pattern, Result};
 
 const EXTENSIONS: [&str; 8] = ["csv", "tsv", "log", "asc", "blf", "mf4", "mcap", "npy"];
@@ -23,14 +24,12 @@ pub struct Log {
 /// The recordings under `root`. Where there are several `rules`, the files whose patterns' blanks are
 /// filled alike are one recording. A folder that cannot be read is given too, so that it fails alone.
 pub fn find(root: &Path, rules: &[FileRule]) -> Result<Vec<Log>> {
-    let mut files = Vec::new();
-    walk(root, &mut FxHashSet::default(), &mut files)
-        .map_err(|why| Error::new(root.display(), why))?;
+    fs::read_dir(root).map_err(|why| Error::new(root.display(), why))?;
     let file_patterns: Vec<_> = rules.iter().map(|rule| last_part(&rule.pattern)).collect();
 
     // Each recording has a place for each rule's file.
     let (mut logs, mut groups) = (Vec::<Vec<Option<PathBuf>>>::new(), FxHashMap::default());
-    for path in files {
+    for path in files_and_bags(root) {
         let name = name_of(&path, root);
         let whole = rules.iter().map(|rule| &rule.pattern);
         let fitting = fit(whole, &name).or_else(|| fit(file_patterns.iter(), &name));
@@ -56,11 +55,6 @@ pub fn find(root: &Path, rules: &[FileRule]) -> Result<Vec<Log>> {
     Ok(logs.into_iter().map(log).collect())
 }
 
-fn name_of(path: &Path, root: &Path) -> String {
-    let relative = path.strip_prefix(root).ok().filter(|rest| !rest.as_os_str().is_empty());
-    relative.unwrap_or(path).to_string_lossy().into_owned()
-}
-
 fn last_part(pattern: &Pattern) -> Pattern {
     let part = pattern.as_str().rsplit('/').next().unwrap_or_default();
     Pattern::try_from(part.to_owned()).unwrap_or_else(|_| pattern.clone())
@@ -78,32 +72,29 @@ fn fit<'a>(patterns: impl Iterator<Item = &'a Pattern>, name: &str) -> Option<(u
     })
 }
 
-/// Appends the files and bags under `folder`, but for hidden ones and labels. Links are followed,
-/// and `seen` ends their circles.
-fn walk(
-    folder: &Path,
-    seen: &mut FxHashSet<PathBuf>,
-    out: &mut Vec<PathBuf>,
-) -> std::io::Result<()> {
-    if !seen.insert(folder.canonicalize()?) {
-        return Ok(());
-    }
-    if folder.join(BAG).is_file() && crate::ros::files_of(folder).is_ok() {
-        out.push(folder.into());
-        return Ok(());
-    }
-    let paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path()));
-    let mut paths = paths.collect::<std::io::Result<Vec<_>>>()?;
-    paths.sort();
-    for path in paths {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let is_labels = name == "labels.csv" || name.ends_with(".labels.csv");
-        let is_left_out = name.starts_with(['.', '~']) || name == "__macosx" || is_labels;
-        if !is_left_out && (!path.is_dir() || walk(&path, seen, out).is_err()) {
-            out.push(path);
+/// The files and bags under `root` but for labels, and whatever cannot be read. A folder that links
+/// lead to again is taken once.
+fn files_and_bags(root: &Path) -> Vec<PathBuf> {
+    let (mut entries, mut seen, mut found) = (walk(root), FxHashSet::default(), Vec::new());
+    while let Some(entry) = entries.next() {
+        match entry {
+            Err(error) if error.loop_ancestor().is_some() => {}
+            Err(error) => found.extend(error.path().map(PathBuf::from)),
+            Ok(file) if !file.file_type().is_dir() => found.push(file.into_path()),
+            Ok(folder) => {
+                let path = folder.into_path();
+                if path.canonicalize().is_ok_and(|real| !seen.insert(real)) {
+                    entries.skip_current_dir();
+                } else if path.join(BAG).is_file() && crate::ros::files_of(&path).is_ok() {
+                    entries.skip_current_dir();
+                    found.push(path);
+                }
+            }
         }
     }
-    Ok(())
+    // The walk reports a broken link even if it is hidden.
+    found.retain(|path| path == root || !(is_labels(path) || is_hidden(path)));
+    found
 }
 
 #[cfg(test)]

@@ -12,10 +12,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use onset::{CAMERA, Channel, Manifest, VIDEO_ENDINGS, is_video};
-use onset_io::{FileRule, Pattern};
+use onset_io::{FileRule, Pattern, listing};
 use serde::Deserialize;
 
-use super::{Recipe, catalogue, logs};
+use super::{Recipe, logs};
 pub use footage::Footage;
 
 pub const USUAL_BACKBONE: &str = "timm/resnet18.a1_in1k";
@@ -52,7 +52,7 @@ pub fn complete(
     mut rules: Vec<FileRule>,
 ) -> Result<Vec<FileRule>> {
     let (videos, others): (Vec<_>, Vec<_>) =
-        catalogue::files(&recipe.root)?.into_iter().partition(|file| is_video(file.as_ref()));
+        listing::files(&recipe.root)?.into_iter().partition(|file| is_video(file.as_ref()));
     let is_stated =
         rules.iter().any(|rule| videos.iter().any(|video| rule.pattern.blanks(video).is_some()));
     if is_stated && model.is_some_and(|model| !model.features.has_camera()) {
