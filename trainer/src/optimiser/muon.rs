@@ -48,8 +48,9 @@ fn iterate(x: MatRef<f32>) -> Vec<f32> {
         factor = polynomial(&gram);
         whole = symmetric_product(factor.as_ref(), whole.as_ref());
     }
-    // Transposing changes no value, and gives `product` the rows that it reads fastest.
-    if is_wide { product(whole.as_ref(), x) } else { product(x, whole.transpose()) }
+    // Transposing changes no value here, and gives the layout that is multiplied fastest.
+    let whole = whole.transpose();
+    if is_wide { product(whole, x) } else { product(x, whole) }
 }
 
 /// F

@@ -63,17 +63,23 @@ impl Band {
     fn gather(&self, band: View, b: View) -> Vec<f32> {
         let (width, mut result) = (b.columns, vec![0.0; b.values.len()]);
         for rows in self.chunks.ranges() {
-            let earlier: Vec<&[f32]> =
-                self.backwards(rows.clone()).map(|row| &b.values[row * width..][..width]).collect();
-            let earlier = earlier.concat();
-            with_isa!(Kernel::best(), isa => for row in rows.clone() {
-                for at in starts(width) {
-                    let (weights, zero) = (self.weights(band, row, at, width), f32x16::splat(isa, 0.0));
-                    let mut sum = zero;
-                    for lag in starts(self.lags) {
-                        let values = &earlier[(rows.end - 1 - row + lag) * width + at..];
-                        sum += weigh_rows(isa, [zero], &weights[lag..lag + LANES], values, width)[0];
+            let sources: Vec<usize> = self.backwards(rows.clone()).collect();
+            let mut earlier = vec![[0.0; LANES]; sources.len()];
+            with_isa!(Kernel::best(), isa => for at in starts(width) {
+                for (earlier, row) in earlier.iter_mut().zip(&sources) {
+                    store(load(isa, b.values, row * width + at), earlier, 0);
+                }
+                for row in rows.clone() {
+                    let weights = self.weights(band, row, at, width).as_chunks::<4>().0;
+                    let values = earlier[rows.end - 1 - row..].as_chunks::<4>().0;
+                    // Four sums, so that no addition waits for the last.
+                    let mut sums = [f32x16::splat(isa, 0.0); 4];
+                    for (weights, values) in weights.iter().zip(values) {
+                        for ((sum, &weight), value) in sums.iter_mut().zip(weights).zip(values) {
+                            *sum = load(isa, value, 0).mul_add_precise(weight, *sum);
+                        }
                     }
+                    let sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
                     store(sum * self.scale, &mut result, row * width + at);
                 }
             });

@@ -10,11 +10,24 @@ use onset::{Kernel, with_isa};
 
 use super::{Chunks, Fused, Gradients, View, apply};
 
-/// `a·b` in row-major order, on this thread: whole batches run in parallel, not their products.
+/// The columns of a product that are computed at a time. On wider ones faer turns to a slow way of
+/// packing, which costs a fifth more.
+const STRIP: usize = 192;
+
+/// Stores or adds `a·b`, on this thread: whole batches run in parallel, not their products.
+fn multiply(result: &mut [f32], accumulate: Accum, a: MatRef<f32>, b: MatRef<f32>) {
+    let mut result = MatMut::from_row_major_slice_mut(result, a.nrows(), b.ncols());
+    for first in (0..b.ncols()).step_by(STRIP) {
+        let count = STRIP.min(b.ncols() - first);
+        let strip = result.as_mut().subcols_mut(first, count);
+        matmul(strip, accumulate, a, b.subcols(first, count), 1.0, Par::Seq);
+    }
+}
+
+/// `a·b` in row-major order.
 pub fn product(a: MatRef<f32>, b: MatRef<f32>) -> Vec<f32> {
     let mut result = vec![0.0; a.nrows() * b.ncols()];
-    let target = MatMut::from_row_major_slice_mut(&mut result, a.nrows(), b.ncols());
-    matmul(target, Accum::Replace, a, b, 1.0, Par::Seq);
+    multiply(&mut result, Accum::Replace, a, b);
     result
 }
 
@@ -52,8 +65,7 @@ struct Linear;
 impl Fused for Linear {
     fn forward(&self, [x, weight, bias]: [View; 3]) -> Vec<f32> {
         let mut y = bias.values.repeat(x.rows());
-        let target = MatMut::from_row_major_slice_mut(&mut y, x.rows(), weight.rows());
-        matmul(target, Accum::Add, mat(x), mat(weight).transpose(), 1.0, Par::Seq);
+        multiply(&mut y, Accum::Add, mat(x), mat(weight).transpose());
         y
     }
 
