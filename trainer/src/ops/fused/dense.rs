@@ -3,15 +3,31 @@
 use candle_core::{Result, Tensor};
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
+use fearless_simd::Simd;
+use onset::kernel::{LANES, vector};
 use onset::student::TAPS;
+use onset::{Kernel, with_isa};
 
 use super::{Chunks, Fused, Gradients, View, apply};
 
-/// `a·b` in row-major order, on this thread: whole batches run in parallel, not their products.
+/// The columns of a product that are computed at a time. On wider ones faer turns to a slow way of
+/// packing, which costs a fifth more.
+const STRIP: usize = 192;
+
+/// Stores or adds `a·b`, on this thread: whole batches run in parallel, not their products.
+fn multiply(result: &mut [f32], accumulate: Accum, a: MatRef<f32>, b: MatRef<f32>) {
+    let mut result = MatMut::from_row_major_slice_mut(result, a.nrows(), b.ncols());
+    for first in (0..b.ncols()).step_by(STRIP) {
+        let count = STRIP.min(b.ncols() - first);
+        let strip = result.as_mut().subcols_mut(first, count);
+        matmul(strip, accumulate, a, b.subcols(first, count), 1.0, Par::Seq);
+    }
+}
+
+/// `a·b` in row-major order.
 pub fn product(a: MatRef<f32>, b: MatRef<f32>) -> Vec<f32> {
     let mut result = vec![0.0; a.nrows() * b.ncols()];
-    let target = MatMut::from_row_major_slice_mut(&mut result, a.nrows(), b.ncols());
-    matmul(target, Accum::Replace, a, b, 1.0, Par::Seq);
+    multiply(&mut result, Accum::Replace, a, b);
     result
 }
 
@@ -19,14 +35,28 @@ fn mat(view: View<'_>) -> MatRef<'_, f32> {
     MatRef::from_row_major_slice(view.values, view.rows(), view.columns)
 }
 
-fn add(sum: &mut [f32], term: &[f32]) {
-    sum.iter_mut().zip(term).for_each(|(sum, term)| *sum += term);
+/// The sum of vectors of one length, in order.
+pub fn sum(terms: impl IntoIterator<Item = Vec<f32>>) -> Option<Vec<f32>> {
+    terms.into_iter().reduce(|mut sum, term| {
+        with_isa!(Kernel::best(), isa => add(isa, &mut sum, &term));
+        sum
+    })
+}
+
+/// `sum += term`, for a term of any length.
+#[inline(always)]
+fn add(simd: impl Simd, sum: &mut [f32], term: &[f32]) {
+    let (whole, rest) = sum.split_at_mut(term.len() / LANES * LANES);
+    vector::add(simd, whole, term);
+    rest.iter_mut().zip(&term[whole.len()..]).for_each(|(sum, term)| *sum += term);
 }
 
 /// The sum of the rows.
 pub(super) fn column_sums(view: View) -> Vec<f32> {
     let mut sums = vec![0.0; view.columns];
-    view.values.chunks(view.columns).for_each(|row| add(&mut sums, row));
+    with_isa!(Kernel::best(), isa => for row in view.values.chunks(view.columns) {
+        add(isa, &mut sums, row);
+    });
     sums
 }
 
@@ -35,8 +65,7 @@ struct Linear;
 impl Fused for Linear {
     fn forward(&self, [x, weight, bias]: [View; 3]) -> Vec<f32> {
         let mut y = bias.values.repeat(x.rows());
-        let target = MatMut::from_row_major_slice_mut(&mut y, x.rows(), weight.rows());
-        matmul(target, Accum::Add, mat(x), mat(weight).transpose(), 1.0, Par::Seq);
+        multiply(&mut y, Accum::Add, mat(x), mat(weight).transpose());
         y
     }
 
@@ -81,9 +110,10 @@ impl Fused for Taps {
 
     fn backward(&self, [x, ..]: [View; 3], _: View, dy: View) -> Gradients {
         let mut dx = vec![0.0; x.values.len()];
-        for (row, tap) in self.sources().zip(dy.values.chunks(x.columns)) {
-            add(&mut dx[row * x.columns..], tap);
-        }
+        let sources: Vec<usize> = self.sources().collect();
+        with_isa!(Kernel::best(), isa => for (row, tap) in sources.iter().zip(dy.values.chunks(x.columns)) {
+            add(isa, &mut dx[row * x.columns..], tap);
+        });
         [Some(dx), None, None]
     }
 }
