@@ -1,23 +1,25 @@
 //! The capture thread, and what the threads tell each other besides their queues.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Instant;
 
 use super::queue::Writer;
+use super::sync::{AtomicBool, AtomicI64, AtomicU64};
 use super::{BATCH, Counts, Source};
 use crate::{Input, Time};
 
 /// An input that changes nothing, and only makes the feature thread look at its orders.
-pub(super) const NUDGE: Input = Input::Tick(Time::MIN);
+const NUDGE: Input = Input::Tick(Time::MIN);
 
 #[derive(Default)]
 pub(super) struct Shared {
     pub is_live: AtomicBool,
     pub is_interrupted: AtomicBool,
+    /// Whether the caller has gone, so that no result will be taken.
+    pub is_left: AtomicBool,
     /// Whether the caller has sent an order that the feature thread should be woken for.
-    pub has_orders: AtomicBool,
+    has_orders: AtomicBool,
     /// The period and lateness of all lanes' frames. The period is zero if they differ.
     pub period: AtomicI64,
     pub lateness: AtomicI64,
@@ -36,6 +38,11 @@ impl Shared {
         Counts { frames, dropped_inputs, dropped_frames, late_samples }
     }
 
+    /// Has capture wake the feature thread, for the orders that were sent before this.
+    pub fn ask_for_nudge(&self) {
+        self.has_orders.store(true, Release);
+    }
+
     /// The times from `time` on at which no frame can close.
     fn quiet_after(&self, time: Time) -> Range<Time> {
         let period = self.period.load(Relaxed);
@@ -45,54 +52,96 @@ impl Shared {
     }
 }
 
+/// Capture's end of the queue of inputs.
+struct Inlet<'a> {
+    queue: Writer<'a, Input>,
+    shared: &'a Shared,
+    /// Whether something was lost since the last input that was passed on.
+    owes_gap: bool,
+}
+
+impl Inlet<'_> {
+    fn pay_gap(&mut self) {
+        if std::mem::take(&mut self.owes_gap) {
+            self.queue.push(Input::Gap);
+        }
+    }
+
+    /// Passes on `input`, however long that takes.
+    #[inline]
+    fn push(&mut self, input: Input) {
+        self.pay_gap();
+        self.queue.push(input);
+    }
+
+    /// Passes on `input`, or drops it and returns false.
+    #[inline]
+    fn offer(&mut self, input: Input) -> bool {
+        // To go on at the first free place would fill the queue with gaps, each of which takes a step.
+        if self.owes_gap && !self.queue.is_half_full() {
+            self.pay_gap();
+        }
+        if !self.owes_gap && self.queue.offer(input).is_ok() {
+            return true;
+        }
+        match input {
+            Input::Sample { .. } => {
+                self.shared.dropped_inputs.fetch_add(1, Relaxed);
+                self.owes_gap = true;
+            }
+            Input::Gap => self.owes_gap = true,
+            NUDGE => self.shared.ask_for_nudge(),
+            Input::Tick(_) => {}
+        }
+        false
+    }
+}
+
 pub(super) fn capture<S: Source>(
     source: &mut S,
-    mut queue: Writer<Input>,
+    queue: Writer<Input>,
     stop: &AtomicBool,
     shared: &Shared,
     origin: Instant,
 ) -> Result<(), S::Error> {
+    let mut inlet = Inlet { queue, shared, owes_gap: false };
     let mut batch = Vec::with_capacity(BATCH + 1);
     // The feature thread sleeps through the quiet times.
-    let (mut owes_gap, mut quiet) = (false, 0..0);
+    let mut quiet = 0..0;
     loop {
-        if stop.load(Relaxed) || queue.is_closed() {
+        if stop.load(Relaxed) || shared.is_left.load(Relaxed) || inlet.queue.is_closed() {
             shared.is_interrupted.store(true, Relaxed);
             return Ok(());
         }
         let more = source.read(&mut batch);
         let is_live = source.is_live();
         shared.is_live.store(is_live, Relaxed);
-        if shared.has_orders.load(Relaxed)
-            && shared.has_orders.swap(false, std::sync::atomic::Ordering::Acquire)
-        {
+        if shared.has_orders.load(Relaxed) && shared.has_orders.swap(false, Acquire) {
             batch.push(NUDGE);
+            // Its time may be a quiet one, as after another nudge.
+            quiet = 0..0;
         }
         let wake =
             !batch.iter().all(|input| input.time().is_some_and(|time| quiet.contains(&time)));
         if wake {
             quiet =
                 batch.last().and_then(Input::time).map_or(0..0, |time| shared.quiet_after(time));
-            let _ = shared.read_at.compare_exchange(
-                0,
-                origin.elapsed().as_nanos() as u64,
-                Relaxed,
-                Relaxed,
-            );
+            let now = origin.elapsed().as_nanos() as u64;
+            let _ = shared.read_at.compare_exchange(0, now, Relaxed, Relaxed);
         }
         for input in batch.drain(..) {
-            owes_gap = owes_gap && queue.offer(Input::Gap).is_err();
             if !is_live {
-                queue.push(input);
-            } else if (owes_gap || queue.offer(input).is_err()) && input != NUDGE {
-                shared.dropped_inputs.fetch_add(1, Relaxed);
-                owes_gap = true;
+                inlet.push(input);
+            } else if !inlet.offer(input) {
+                // It may be the one that was to close a frame.
+                quiet = 0..0;
             }
         }
-        if wake || queue.is_half_full() {
-            queue.wake();
+        if wake || inlet.queue.is_half_full() {
+            inlet.queue.wake();
         }
         if !matches!(more, Ok(true)) {
+            inlet.pay_gap();
             // Ctrl-C also ends the program that feeds a pipe, so its end can be seen first.
             shared.is_interrupted.store(stop.load(Relaxed), Relaxed);
             return more.map(drop);

@@ -105,7 +105,7 @@ impl Pipeline<'_> {
         self.shared.period.store(period, Ordering::Relaxed);
         self.shared.lateness.store(lateness, Ordering::Relaxed);
         self.orders.push(order);
-        self.shared.has_orders.store(true, Ordering::Release);
+        self.shared.ask_for_nudge();
     }
 
     /// Waits for results, for `patience` at most, and passes some to `sink`. False once there will be
@@ -136,6 +136,13 @@ impl Pipeline<'_> {
     /// What has been done and dropped so far, in all lanes.
     pub fn counts(&self) -> Counts {
         self.shared.counts(self.frames)
+    }
+}
+
+impl Drop for Pipeline<'_> {
+    /// While the source is silent the feature thread sleeps, and cannot pass this on to capture.
+    fn drop(&mut self) {
+        self.shared.is_left.store(true, Ordering::Relaxed);
     }
 }
 

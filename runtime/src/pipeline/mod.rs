@@ -17,6 +17,7 @@ mod host;
 mod lane;
 mod queue;
 mod stages;
+mod sync;
 
 use std::sync::atomic::AtomicBool;
 
@@ -64,7 +65,7 @@ pub trait Source {
 pub struct Counts {
     /// Frames that had a result.
     pub frames: u64,
-    /// Inputs of a live source that were dropped because the feature thread was behind.
+    /// Samples of a live source that were dropped because the feature thread was behind.
     pub dropped_inputs: u64,
     /// Frames of a live source that were dropped because inference or the caller was behind.
     pub dropped_frames: u64,

@@ -3,12 +3,10 @@
 //! Waking is `Thread::unpark`: one atomic swap, and a futex call only if the reader is asleep.
 //! Its token outlasts a reader that is about to park, so no wake-up is lost.
 
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering, fence};
-use std::thread::{self, Thread};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use heapless::spsc;
+use super::sync::{self, AtomicBool, OnceLock, Thread, fence, spsc};
 
 /// How long a writer that may not drop anything sleeps on a full queue.
 const FULL_PAUSE: Duration = Duration::from_micros(100);
@@ -69,7 +67,7 @@ impl<T> Writer<'_, T> {
             }
             item = refused;
             self.wake();
-            thread::sleep(FULL_PAUSE);
+            sync::sleep(FULL_PAUSE);
         }
     }
 
@@ -112,7 +110,7 @@ impl<T> Reader<'_, T> {
 
     /// As [`Reader::wait`], but also returns true at `deadline`.
     pub fn wait_until(&self, deadline: Option<Instant>) -> bool {
-        self.link.reader.get_or_init(thread::current);
+        self.link.reader.get_or_init(sync::current);
         fence(Ordering::SeqCst);
         loop {
             // Read first: whatever was added before the close is then visible below.
@@ -121,9 +119,9 @@ impl<T> Reader<'_, T> {
                 return self.consumer.ready();
             }
             match deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())) {
-                None => thread::park(),
+                None => sync::park(),
                 Some(Duration::ZERO) => return true,
-                Some(left) => thread::park_timeout(left),
+                Some(left) => sync::park_timeout(left),
             }
         }
     }
