@@ -3,6 +3,7 @@
 mod address;
 mod clock;
 mod iio;
+mod overflow;
 mod port;
 mod text;
 
@@ -20,8 +21,10 @@ use crate::{Error, FileRule, Options, Result, Value, can, signal};
 pub use address::Address;
 pub(crate) use address::socket_address;
 pub(crate) use clock::Clock;
+use overflow::Overflow;
 
-/// Takes a line for the log. It is called on the capture thread, and only when a source goes or comes.
+/// Takes a line for the log. It is called on the capture thread, and only when a source goes, comes
+/// or overflows.
 pub type Notify = Arc<dyn Fn(String) + Send + Sync>;
 
 /// The longest wait for data, after which a tick closes the frames that are due.
@@ -78,6 +81,7 @@ struct Watched {
     retry_at: Time,
     /// Whether its absence has been told, so that it is told once.
     is_away: bool,
+    overflow: Overflow,
 }
 
 pub(crate) struct Devices {
@@ -133,6 +137,7 @@ impl Devices {
                 run: BUSY,
                 retry_at: last,
                 is_away: false,
+                overflow: Overflow::default(),
             });
         }
         Ok(devices)
@@ -162,6 +167,8 @@ impl Devices {
             let trouble = watched.read(now, &self.clock, &mut sink)?;
             self.has_backlog |= !sink.wants_more();
             is_lost |= trouble.is_some() && !watched.is_away;
+            let tell = |warning| (self.notify)(format!("{}: {warning}", watched.address));
+            is_lost |= watched.overflow.look(now, watched.device.handle(), tell);
             watched.judge(now, out.len() > before, trouble, &self.notify);
         }
         signal::sort(out);
@@ -171,7 +178,7 @@ impl Devices {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        self.all.iter().flat_map(|watched| watched.device.warnings()).collect()
+        self.all.iter().flat_map(Watched::warnings).collect()
     }
 }
 
@@ -197,6 +204,12 @@ impl Watched {
                 }
             },
         }
+    }
+
+    fn warnings(&self) -> impl Iterator<Item = String> {
+        let overflow = self.overflow.warning(self.device.handle());
+        let overflow = overflow.map(|warning| format!("{}: {warning}", self.address));
+        self.device.warnings().into_iter().chain(overflow)
     }
 
     fn judge(&mut self, now: Time, has_values: bool, trouble: Option<io::Error>, notify: &Notify) {
