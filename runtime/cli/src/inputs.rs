@@ -3,13 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::sync_channel;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use onset_io::{Notify, Options, Reader, Reading, Vehicle, Wish, Wishes};
+use onset_io::{Options, Reader, Reading, Vehicle, Wish, Wishes};
 
-use crate::tell;
+use crate::log::Log;
 
 #[derive(clap::Args)]
 pub struct Inputs {
@@ -48,16 +47,9 @@ pub fn options(vehicle: Vehicle, stop: &Arc<AtomicBool>) -> Options {
     Options {
         vehicle: vehicle.into(),
         stop: stop.clone(),
-        notify: Some(notify()),
+        notify: Some(Log::open().notify()),
         awaits_devices: false,
     }
-}
-
-/// Writes on a thread of its own, since capture must not wait for a terminal.
-fn notify() -> Notify {
-    let (sender, lines) = sync_channel(64);
-    std::thread::spawn(move || lines.iter().for_each(|line: String| tell("note", line)));
-    Arc::new(move |line| drop(sender.try_send(line)))
 }
 
 /// Whether to go on reading: until `stop`, and while the source is live for `seconds` at most.

@@ -9,6 +9,7 @@ mod features;
 mod field;
 mod inputs;
 mod inspect;
+mod log;
 mod manuals;
 mod outputs;
 mod run;
@@ -16,6 +17,7 @@ mod scan;
 mod service;
 mod signals;
 mod stop;
+mod threads;
 
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
@@ -66,6 +68,7 @@ fn tell(kind: &str, message: impl Display) {
 }
 
 fn main() -> ExitCode {
+    threads::abort_on_panic();
     let done = |outcome: anyhow::Result<()>| outcome.map(|()| ExitCode::SUCCESS);
     let outcome = match Command::parse() {
         Command::Run(arguments) => done(run::run(arguments)),

@@ -16,7 +16,7 @@ const GRACE: Duration = Duration::from_secs(3);
 pub fn on_signals() -> io::Result<Arc<AtomicBool>> {
     let stop = Arc::new(AtomicBool::new(false));
     let mut signals = Signals::new([SIGINT, SIGTERM])?;
-    std::thread::spawn(move || {
+    crate::threads::spawn("signals", move || {
         if let Some(signal) = signals.forever().next() {
             std::thread::sleep(GRACE);
             let _ = signal_hook::low_level::emulate_default_handler(signal);

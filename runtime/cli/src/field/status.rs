@@ -126,6 +126,13 @@ fn describe_service(status: &Status, state: &State, text: &mut String) -> std::f
         text,
         "frames     {frames}; dropped {dropped_frames} frames and {dropped_samples} samples; {late_samples} samples came late"
     )?;
+    let Status { dropped_lines, dropped_subscribers, .. } = status;
+    if dropped_lines + dropped_subscribers > 0 {
+        writeln!(
+            text,
+            "readers    dropped {dropped_lines} lines of the log and {dropped_subscribers} subscribers"
+        )?;
+    }
     if let Some([compared, differing]) = status.shadow_frames {
         writeln!(text, "disagree   the shadow on {differing} of {compared} frames")?;
     }

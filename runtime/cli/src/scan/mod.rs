@@ -4,7 +4,6 @@ mod journal;
 
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -14,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use onset_io::fleet::{self, Log, Moment, Scorer, Summary};
 use serde::Serialize;
 
-use crate::{stop, tell};
+use crate::{stop, tell, threads};
 use journal::Journal;
 
 #[derive(clap::Args)]
@@ -112,20 +111,21 @@ fn score_all(
             }
         }
     };
-    thread::scope(|scope| (0..jobs.min(logs.len())).for_each(|_| drop(scope.spawn(work))));
+    thread::scope(|scope| {
+        (0..jobs.min(logs.len())).for_each(|_| threads::spawn_in(scope, "scan", work))
+    });
     done.into_inner().expect("nothing panics under the lock").1
 }
 
-/// Tells why, if the log cannot be scored. Where panics unwind, even one costs only this log.
+/// Tells why, if the log cannot be scored.
 fn score(scorer: &Scorer, log: &Log, stop: &AtomicBool) -> Option<Summary> {
-    let cause = match catch_unwind(AssertUnwindSafe(|| scorer.score(log, stop, &mut |_| {}))) {
-        Ok(Ok(summary)) => return Some(summary),
-        Ok(Err(_)) if stop.load(Ordering::Relaxed) => return None,
-        Ok(Err(error)) => error.to_string(),
-        Err(_) => format!("{}: a bug in Onset", log.name),
-    };
-    tell("warning", format!("skipped {}", plain(&cause)));
-    None
+    let scored = scorer.score(log, stop, &mut |_| {});
+    if let Err(error) = &scored
+        && !stop.load(Ordering::Relaxed)
+    {
+        tell("warning", format!("skipped {}", plain(&error.to_string())));
+    }
+    scored.ok()
 }
 
 fn print(moments: &[(&str, &Moment)], json: bool) -> io::Result<()> {

@@ -11,13 +11,13 @@ use onset::Detector;
 use onset_io::{Options, Recording, Vehicle, Wish};
 use onset_store::{Installed, State, Store};
 
-use super::log::Log;
 use super::model::{Loaded, Model};
 use super::source::{Asker, Inputs};
 use crate::board::Board;
 use crate::config::Config;
-use crate::device;
 use crate::field::checks;
+use crate::log::Log;
+use crate::{device, threads};
 
 /// Linux's name for this boot, by which a crash is told from a power cut.
 const BOOT: &str = "/proc/sys/kernel/random/boot_id";
@@ -181,10 +181,8 @@ impl<'a> Keeper<'a> {
         }
         let (model, detector, vehicle) =
             self.prepare(&active).inspect_err(|error| self.fail(&active, error)).ok()?;
-        let log = self.log.clone();
-        let notify: onset_io::Notify = Arc::new(move |line| log.tell("note", line));
-        let options =
-            Options { vehicle, stop: stop.clone(), notify: Some(notify), awaits_devices: true };
+        let notify = Some(self.log.clone().notify());
+        let options = Options { vehicle, stop: stop.clone(), notify, awaits_devices: true };
         match Recording::open_with(&self.config.inputs, &model.manifest, &options) {
             Ok(recording) => {
                 recording.notes().iter().for_each(|note| self.log.tell("note", note));
@@ -215,7 +213,7 @@ impl<'a> Keeper<'a> {
         asker: Asker,
     ) -> (Sender<Job>, Receiver<News>) {
         let ((jobs, received), (sender, news)) = (channel(), channel());
-        scope.spawn(move || {
+        threads::spawn_in(scope, "keeper", move || {
             let mut told = self.state.clone();
             loop {
                 match received.recv_timeout(POLL) {

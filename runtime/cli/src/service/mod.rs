@@ -5,7 +5,6 @@
 
 mod clip;
 mod keeper;
-mod log;
 mod model;
 mod recorder;
 mod relay;

@@ -13,8 +13,9 @@ use anyhow::{Context, Result, ensure};
 use onset_store::{Disk, Folder};
 
 use super::clip::Clip;
-use super::log::Log;
 use crate::config::Config;
+use crate::log::Log;
+use crate::threads;
 
 /// A clip's files. The last is written last, so a clip that has it is whole.
 const ENDINGS: [&str; 3] = ["csv", "toml", "json"];
@@ -31,7 +32,7 @@ impl Shelf {
         let (folder, quota) = (Folder(folder.into()), (config.recorder.quota_mb * 1e6) as u64);
         let ((clips, received), counts) = (sync_channel(4), Arc::<[AtomicU64; 2]>::default());
         let shared = counts.clone();
-        let thread = std::thread::spawn(move || {
+        let thread = threads::spawn("recorder", move || {
             let mut is_failing = false;
             for clip in received {
                 let saved =

@@ -1,7 +1,7 @@
 //! Local sockets that only the service's user and group can open, and that never make it wait.
 
 use std::fs::{self, Permissions};
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
@@ -14,6 +14,8 @@ pub struct Socket {
     path: PathBuf,
     listener: UnixListener,
     subscribers: Vec<UnixStream>,
+    /// Subscribers that were cut off.
+    pub dropped: u64,
 }
 
 impl Socket {
@@ -28,7 +30,7 @@ impl Socket {
             listener.set_nonblocking(true)?;
             // Under a loose umask, anyone may have connected before that.
             while listener.accept().is_ok() {}
-            Ok(Self { path: path.into(), listener, subscribers: Vec::new() })
+            Ok(Self { path: path.into(), listener, subscribers: Vec::new(), dropped: 0 })
         };
         open().with_context(|| path.display().to_string())
     }
@@ -56,7 +58,11 @@ impl Socket {
 
     /// One who is too far behind to take `line` is cut off, and so knows that it missed some.
     pub fn publish(&mut self, line: &[u8]) {
-        self.subscribers.retain_mut(|subscriber| subscriber.write_all(line).is_ok());
+        self.subscribers.retain_mut(|subscriber| {
+            let failure = subscriber.write_all(line).err().map(|error| error.kind());
+            self.dropped += u64::from(failure == Some(ErrorKind::WouldBlock));
+            failure.is_none()
+        });
     }
 }
 

@@ -1,7 +1,7 @@
 //! The service's inputs, which can be asked for another model's channels while they run.
 
-use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::{Arc, Mutex, Weak};
 
 use onset::pipeline::Source;
 use onset::{Channel, Input};
@@ -15,18 +15,20 @@ struct Request {
 
 pub struct Inputs {
     recording: Recording,
-    requests: (Sender<Request>, Receiver<Request>),
+    /// Not a channel, whose receiver spins on a sender that is half done: at real-time priority on
+    /// the sender's core, it would for ever.
+    request: Arc<Mutex<Option<Request>>>,
 }
 
-pub struct Asker(Sender<Request>);
+pub struct Asker(Weak<Mutex<Option<Request>>>);
 
 impl Inputs {
     pub fn new(recording: Recording) -> Self {
-        Self { recording, requests: channel() }
+        Self { recording, request: Arc::default() }
     }
 
     pub fn asker(&self) -> Asker {
-        Asker(self.requests.0.clone())
+        Asker(Arc::downgrade(&self.request))
     }
 
     /// Ends the wait of whoever has asked, and returns the warnings.
@@ -39,7 +41,8 @@ impl Asker {
     /// The inputs' number for each of `channels`, or `None` if they have ended.
     pub fn ask(&self, channels: &[Channel], vehicle: Arc<Vehicle>) -> Option<Result<Vec<u16>>> {
         let (reply, answer) = sync_channel(1);
-        self.0.send(Request { channels: channels.into(), vehicle, reply }).ok()?;
+        *self.0.upgrade()?.lock().ok()? =
+            Some(Request { channels: channels.into(), vehicle, reply });
         answer.recv().ok()
     }
 }
@@ -48,7 +51,8 @@ impl Source for Inputs {
     type Error = onset_io::Error;
 
     fn read(&mut self, batch: &mut Vec<Input>) -> Result<bool> {
-        if let Ok(Request { channels, vehicle, reply }) = self.requests.1.try_recv() {
+        let request = self.request.try_lock().ok().and_then(|mut request| request.take());
+        if let Some(Request { channels, vehicle, reply }) = request {
             let _ = reply.try_send(self.recording.add_channels(&channels, &vehicle));
         }
         self.recording.read(batch)

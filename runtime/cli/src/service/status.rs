@@ -33,6 +33,8 @@ pub struct Status {
     pub dropped_frames: u64,
     pub dropped_samples: u64,
     pub late_samples: u64,
+    pub dropped_lines: u64,
+    pub dropped_subscribers: u64,
     /// Compared, and differing.
     pub shadow_frames: Option<[u64; 2]>,
     /// Saved, and lost.

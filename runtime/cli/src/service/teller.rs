@@ -11,7 +11,6 @@ use onset_io::outputs::traced_line;
 use serde_json::json;
 
 use super::clip::Clip;
-use super::log::Log;
 use super::model::Model;
 use super::relay::Relay;
 use super::shadow::Disagreement;
@@ -22,6 +21,7 @@ use super::view::View;
 use crate::board::Board;
 use crate::config::Config;
 use crate::device;
+use crate::log::Log;
 use crate::outputs::Outputs;
 
 /// The lines that `onset status` shows.
@@ -170,6 +170,8 @@ impl<'a> Teller<'a> {
                 dropped_frames: counts.dropped_frames,
                 dropped_samples: counts.dropped_inputs,
                 late_samples: counts.late_samples,
+                dropped_lines: self.log.dropped(),
+                dropped_subscribers: self.events.dropped,
                 shadow_frames: relay.and_then(|relay| Some(relay.comparison.as_ref()?.frames)),
                 clips: self.shelf.as_ref().map(Shelf::counts),
                 recent: self.recent.iter().map(|line| line.trim().into()).collect(),
