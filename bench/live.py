@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -22,8 +22,8 @@ from programs import PROGRAMS, ROOT, call, data_folder, table
 from twin import Twin
 
 DRIVING = ROOT / "models" / "driving.onset"
-ONSET = [PROGRAMS / "onset", "run", "--frames", "--json"]
-PEER = [sys.executable, ROOT / "bench" / "live_peer.py", DRIVING]
+ONSET: list[object] = [PROGRAMS / "onset", "run", "--frames", "--json"]
+PEER: list[object] = [sys.executable, ROOT / "bench" / "live_peer.py", DRIVING]
 # Timed frames, of which eight are beyond p99.9, and those before them that are not timed.
 FRAMES, WARM_UP = 8000, 100
 # The idle seconds before each write. With three contestants, a frame comes every 10 ms or so.
@@ -100,7 +100,7 @@ def latency(onnx: Path, frames: int) -> str:
         f"{at / 20:.2f},{values[at % len(values)]}".encode()
         for at in range(ROWS * (WARM_UP + frames) + 1)
     ]
-    commands = {
+    commands: dict[str, list[object]] = {
         "Onset": [*ONSET, DRIVING, "-"],
         "Python and ONNX Runtime": [*PEER, onnx],
         "The pipes alone, through `cat`": ["cat"],
@@ -218,7 +218,7 @@ def sections(only: str | None = None, frames: int = FRAMES) -> dict[str, str]:
     with tempfile.TemporaryDirectory() as folder:
         onnx = Path(folder) / "driving.onnx"
         export_step(DRIVING, onnx)
-        makers = {
+        makers: dict[str, Callable[[], str]] = {
             "latency": lambda: latency(onnx, frames),
             "cpu": lambda: cpu_use(onnx),
             "start-up": lambda: start_up(Path(folder)),
