@@ -29,6 +29,7 @@ mod printer;
 mod profile;
 mod reader;
 mod recording;
+mod rest;
 mod ros;
 mod rules;
 mod signal;

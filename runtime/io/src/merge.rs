@@ -6,6 +6,7 @@ use onset::{SECOND, Time};
 
 use crate::liveness::Liveness;
 use crate::mapping::Mapping;
+use crate::rest::Rest;
 use crate::stream::wait_for;
 use crate::timeline::Pause;
 use crate::track::Track;
@@ -21,13 +22,14 @@ const YEAR: u64 = 365 * 24 * 3600 * SECOND as u64;
 pub(crate) struct Merge {
     pub tracks: Vec<Track>,
     pub liveness: Liveness,
+    pub rest: Rest,
     restarts: u64,
     time: Option<Time>,
 }
 
 impl Merge {
     pub fn new(tracks: Vec<Track>, liveness: Liveness) -> Self {
-        Self { tracks, liveness, restarts: 0, time: None }
+        Self { tracks, liveness, rest: Rest::default(), restarts: 0, time: None }
     }
 
     /// Appends the next values of signals, and returns false once there will be no more.
@@ -35,6 +37,9 @@ impl Merge {
         self.fill(mapping);
         if let Some(pipe) = self.tracks.iter().find(|track| track.is_pending()) {
             let start = Instant::now();
+            if let Some(pipe) = pipe.feed.pipe().filter(|_| self.liveness.is_live()) {
+                self.rest.take_from_pipe(pipe);
+            }
             wait_for(pipe.feed.pipe(), PATIENCE);
             let is_overdue = self.liveness.waited(start.elapsed().as_nanos() as Time);
             self.fill(mapping);

@@ -152,6 +152,13 @@ impl Reader {
         matches!(&self.supply, Supply::Files(merge) if merge.tracks.iter().all(is_file))
     }
 
+    pub(crate) fn allow_rest(&mut self, length: Time) {
+        match &mut self.supply {
+            Supply::Files(merge) => merge.rest.allow(length),
+            Supply::Devices(devices) => devices.rest.allow(length),
+        }
+    }
+
     /// Sets how long a live pipe may be silent before that is a gap.
     pub(crate) fn set_patience(&mut self, patience: Time) {
         if let Supply::Files(merge) = &mut self.supply {

@@ -141,4 +141,8 @@ impl Source for Recording {
     fn is_live(&self) -> bool {
         self.reader.is_live()
     }
+
+    fn allow_rest(&mut self, length: Time) {
+        self.reader.allow_rest(length);
+    }
 }

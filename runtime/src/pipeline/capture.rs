@@ -129,6 +129,8 @@ pub(super) fn capture<S: Source>(
             let now = origin.elapsed().as_nanos() as u64;
             let _ = shared.read_at.compare_exchange(0, now, Relaxed, Relaxed);
         }
+        let last = batch.last().and_then(Input::time).filter(|time| quiet.contains(time));
+        source.allow_rest(last.map_or(0, |time| quiet.end - time));
         for input in batch.drain(..) {
             if !is_live {
                 inlet.push(input);

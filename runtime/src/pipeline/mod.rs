@@ -21,7 +21,7 @@ mod sync;
 
 use std::sync::atomic::AtomicBool;
 
-use crate::{Detector, Input, MAX_CHANNELS, Output};
+use crate::{Detector, Input, MAX_CHANNELS, Output, Time};
 pub use host::{LANES, Pipeline, Stage, host};
 pub use lane::{Delivery, Lane, Wiring};
 
@@ -43,6 +43,10 @@ pub trait Source {
     fn is_live(&self) -> bool {
         false
     }
+
+    /// Says that no frame can close for this long after the last input. A live source whose data
+    /// carries its own times may then let some gather in its next read, and so be woken less often.
+    fn allow_rest(&mut self, _length: Time) {}
 
     /// Passes every remaining input to `each`, on this thread.
     fn drain(&mut self, mut each: impl FnMut(Input)) -> Result<(), Self::Error>

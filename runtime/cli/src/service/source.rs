@@ -4,7 +4,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, Weak};
 
 use onset::pipeline::Source;
-use onset::{Channel, Input};
+use onset::{Channel, Input, Time};
 use onset_io::{Recording, Result, Vehicle};
 
 struct Request {
@@ -60,5 +60,9 @@ impl Source for Inputs {
 
     fn is_live(&self) -> bool {
         self.recording.is_live()
+    }
+
+    fn allow_rest(&mut self, length: Time) {
+        self.recording.allow_rest(length);
     }
 }

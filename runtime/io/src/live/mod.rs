@@ -16,6 +16,7 @@ use onset::{SECOND, Time};
 
 use crate::feed::Sink;
 use crate::mapping::Mapping;
+use crate::rest::Rest;
 use crate::stream::{MOST_WAITED, wait_for};
 use crate::{Error, FileRule, Options, Result, Value, can, signal};
 pub use address::Address;
@@ -37,6 +38,8 @@ const SILENCE: Time = SECOND * 8 / 10;
 const BUSY: u32 = 10;
 /// The most values that one source gives in a round.
 const MOST: usize = 1024;
+/// So many values in a round could soon fill a socket, whose usual limit is some 500 frames.
+const FLOOD: usize = 128;
 
 pub(crate) enum Trouble {
     /// The device's own, which may pass. `WouldBlock` only means that it has no more for now.
@@ -89,6 +92,7 @@ pub(crate) struct Devices {
     clock: Clock,
     notify: Notify,
     has_backlog: bool,
+    pub rest: Rest,
 }
 
 impl Devices {
@@ -98,7 +102,13 @@ impl Devices {
         mapping: &mut Mapping,
     ) -> Result<Self> {
         let notify = options.notify.clone().unwrap_or_else(|| Arc::new(drop));
-        let mut devices = Self { all: Vec::new(), clock: Clock::new(), notify, has_backlog: false };
+        let mut devices = Self {
+            all: Vec::new(),
+            clock: Clock::new(),
+            notify,
+            has_backlog: false,
+            rest: Rest::default(),
+        };
         for (address, rule) in addresses {
             if devices.all.len() == MOST_WAITED {
                 return Err(Error::new(
@@ -154,6 +164,11 @@ impl Devices {
 
     /// Appends what all have now, in order of time, and then a tick.
     pub fn read(&mut self, mapping: &mut Mapping, out: &mut Vec<Value>) -> Result<()> {
+        // The kernel stamps a CAN frame as it comes. Other data may take the time of its read.
+        let is_stamped = self.all.iter().all(|watched| matches!(watched.address, Address::Can(_)));
+        if is_stamped && !self.has_backlog {
+            self.rest.take();
+        }
         let mut handles = self.all.iter().filter_map(|watched| watched.device.handle()).peekable();
         match handles.peek() {
             None => std::thread::sleep(Duration::from_nanos(PATIENCE as u64)),
@@ -170,6 +185,9 @@ impl Devices {
             let tell = |warning| (self.notify)(format!("{}: {warning}", watched.address));
             is_lost |= watched.overflow.look(now, watched.device.handle(), tell);
             watched.judge(now, out.len() > before, trouble, &self.notify);
+        }
+        if out.len() > FLOOD {
+            self.rest.suspend();
         }
         signal::sort(out);
         out.extend(is_lost.then(|| Value::mark(now, Value::GAP)));
