@@ -17,10 +17,11 @@ mod host;
 mod lane;
 mod queue;
 mod stages;
+mod sync;
 
 use std::sync::atomic::AtomicBool;
 
-use crate::{Detector, Input, MAX_CHANNELS, Output};
+use crate::{Detector, Input, MAX_CHANNELS, Output, Time};
 pub use host::{LANES, Pipeline, Stage, host};
 pub use lane::{Delivery, Lane, Wiring};
 
@@ -43,6 +44,10 @@ pub trait Source {
         false
     }
 
+    /// Says that no frame can close for this long after the last input. A live source whose data
+    /// carries its own times may then let some gather in its next read, and so be woken less often.
+    fn allow_rest(&mut self, _length: Time) {}
+
     /// Passes every remaining input to `each`, on this thread.
     fn drain(&mut self, mut each: impl FnMut(Input)) -> Result<(), Self::Error>
     where
@@ -64,7 +69,7 @@ pub trait Source {
 pub struct Counts {
     /// Frames that had a result.
     pub frames: u64,
-    /// Inputs of a live source that were dropped because the feature thread was behind.
+    /// Samples of a live source that were dropped because the feature thread was behind.
     pub dropped_inputs: u64,
     /// Frames of a live source that were dropped because inference or the caller was behind.
     pub dropped_frames: u64,

@@ -3,6 +3,7 @@
 mod address;
 mod clock;
 mod iio;
+mod overflow;
 mod port;
 mod text;
 
@@ -15,13 +16,16 @@ use onset::{SECOND, Time};
 
 use crate::feed::Sink;
 use crate::mapping::Mapping;
+use crate::rest::Rest;
 use crate::stream::{MOST_WAITED, wait_for};
 use crate::{Error, FileRule, Options, Result, Value, can, signal};
 pub use address::Address;
 pub(crate) use address::socket_address;
 pub(crate) use clock::Clock;
+use overflow::Overflow;
 
-/// Takes a line for the log. It is called on the capture thread, and only when a source goes or comes.
+/// Takes a line for the log. It is called on the capture thread, and only when a source goes, comes
+/// or overflows.
 pub type Notify = Arc<dyn Fn(String) + Send + Sync>;
 
 /// The longest wait for data, after which a tick closes the frames that are due.
@@ -34,6 +38,8 @@ const SILENCE: Time = SECOND * 8 / 10;
 const BUSY: u32 = 10;
 /// The most values that one source gives in a round.
 const MOST: usize = 1024;
+/// So many values in a round could soon fill a socket, whose usual limit is some 500 frames.
+const FLOOD: usize = 128;
 
 pub(crate) enum Trouble {
     /// The device's own, which may pass. `WouldBlock` only means that it has no more for now.
@@ -78,6 +84,7 @@ struct Watched {
     retry_at: Time,
     /// Whether its absence has been told, so that it is told once.
     is_away: bool,
+    overflow: Overflow,
 }
 
 pub(crate) struct Devices {
@@ -85,6 +92,7 @@ pub(crate) struct Devices {
     clock: Clock,
     notify: Notify,
     has_backlog: bool,
+    pub rest: Rest,
 }
 
 impl Devices {
@@ -94,7 +102,13 @@ impl Devices {
         mapping: &mut Mapping,
     ) -> Result<Self> {
         let notify = options.notify.clone().unwrap_or_else(|| Arc::new(drop));
-        let mut devices = Self { all: Vec::new(), clock: Clock::new(), notify, has_backlog: false };
+        let mut devices = Self {
+            all: Vec::new(),
+            clock: Clock::new(),
+            notify,
+            has_backlog: false,
+            rest: Rest::default(),
+        };
         for (address, rule) in addresses {
             if devices.all.len() == MOST_WAITED {
                 return Err(Error::new(
@@ -133,6 +147,7 @@ impl Devices {
                 run: BUSY,
                 retry_at: last,
                 is_away: false,
+                overflow: Overflow::default(),
             });
         }
         Ok(devices)
@@ -149,6 +164,11 @@ impl Devices {
 
     /// Appends what all have now, in order of time, and then a tick.
     pub fn read(&mut self, mapping: &mut Mapping, out: &mut Vec<Value>) -> Result<()> {
+        // The kernel stamps a CAN frame as it comes. Other data may take the time of its read.
+        let is_stamped = self.all.iter().all(|watched| matches!(watched.address, Address::Can(_)));
+        if is_stamped && !self.has_backlog {
+            self.rest.take();
+        }
         let mut handles = self.all.iter().filter_map(|watched| watched.device.handle()).peekable();
         match handles.peek() {
             None => std::thread::sleep(Duration::from_nanos(PATIENCE as u64)),
@@ -162,7 +182,12 @@ impl Devices {
             let trouble = watched.read(now, &self.clock, &mut sink)?;
             self.has_backlog |= !sink.wants_more();
             is_lost |= trouble.is_some() && !watched.is_away;
+            let tell = |warning| (self.notify)(format!("{}: {warning}", watched.address));
+            is_lost |= watched.overflow.look(now, watched.device.handle(), tell);
             watched.judge(now, out.len() > before, trouble, &self.notify);
+        }
+        if out.len() > FLOOD {
+            self.rest.suspend();
         }
         signal::sort(out);
         out.extend(is_lost.then(|| Value::mark(now, Value::GAP)));
@@ -171,7 +196,7 @@ impl Devices {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        self.all.iter().flat_map(|watched| watched.device.warnings()).collect()
+        self.all.iter().flat_map(Watched::warnings).collect()
     }
 }
 
@@ -197,6 +222,12 @@ impl Watched {
                 }
             },
         }
+    }
+
+    fn warnings(&self) -> impl Iterator<Item = String> {
+        let overflow = self.overflow.warning(self.device.handle());
+        let overflow = overflow.map(|warning| format!("{}: {warning}", self.address));
+        self.device.warnings().into_iter().chain(overflow)
     }
 
     fn judge(&mut self, now: Time, has_values: bool, trouble: Option<io::Error>, notify: &Notify) {
