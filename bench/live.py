@@ -4,21 +4,19 @@ Each contestant is a process that is fed on stdin and timed from outside, by its
 about two and a half minutes, and wants a quiet machine.
 """
 
-import argparse
 import json
 import os
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from export import export_step
-from programs import PROGRAMS, ROOT, call, data_folder, table
+from programs import PROGRAMS, ROOT, call, data_folder, scratch, table
 from twin import Twin
 
 DRIVING = ROOT / "models" / "driving.onset"
@@ -92,13 +90,13 @@ def ratios(ours: list[float], theirs: list[float]) -> list[str]:
     return [f"{one / other:.2f}" for one, other in zip(ours, theirs, strict=True)]
 
 
-def latency(onnx: Path, frames: int) -> str:
+def latency(onnx: Path) -> str:
     """From the write of the row that completes a frame, until its result has been read."""
     header, *drive = (ROOT / "models" / "simulated-drive.csv").read_text().splitlines(True)
     values = [row.split(",", 1)[1] for row in drive]
     rows = [
         f"{at / 20:.2f},{values[at % len(values)]}".encode()
-        for at in range(ROWS * (WARM_UP + frames) + 1)
+        for at in range(ROWS * (WARM_UP + FRAMES) + 1)
     ]
     commands: dict[str, list[object]] = {
         "Onset": [*ONSET, DRIVING, "-"],
@@ -130,7 +128,7 @@ def latency(onnx: Path, frames: int) -> str:
     figures = [list(np.percentile(own[WARM_UP:], [50, 99, 99.9, 100])) for own in times]
     named = zip(commands, figures, strict=True)
     return table(
-        [f"µs, over {frames:,} frames", "p50", "p99", "p99.9", "Longest"],
+        [f"µs, over {FRAMES:,} frames", "p50", "p99", "p99.9", "Longest"],
         [
             *([name, *(f"{figure:.0f}" for figure in own)] for name, own in named),
             ["Onset ÷ Python", *ratios(figures[0], figures[1])],
@@ -214,25 +212,8 @@ def start_up(folder: Path) -> str:
     )
 
 
-def sections(only: str | None = None, frames: int = FRAMES) -> dict[str, str]:
-    with tempfile.TemporaryDirectory() as folder:
-        onnx = Path(folder) / "driving.onnx"
+def sections() -> dict[str, str]:
+    with scratch() as folder:
+        onnx = folder / "driving.onnx"
         export_step(DRIVING, onnx)
-        makers: dict[str, Callable[[], str]] = {
-            "latency": lambda: latency(onnx, frames),
-            "cpu": lambda: cpu_use(onnx),
-            "start-up": lambda: start_up(Path(folder)),
-        }
-        return {name: make() for name, make in makers.items() if only in (None, name)}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["latency", "cpu", "start-up"])
-    parser.add_argument("--frames", type=int, default=FRAMES, help="how many to time")
-    for name, text in sections(**vars(parser.parse_args())).items():
-        print(f"{name}\n\n{text}\n")
-
-
-if __name__ == "__main__":
-    main()
+        return {"Latency": latency(onnx), "CPU use": cpu_use(onnx), "Start-up": start_up(folder)}

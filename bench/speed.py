@@ -5,11 +5,9 @@ counts. The first run also builds `bench/engines`.
 """
 
 import itertools
-import tempfile
-from pathlib import Path
 
 import forms
-from programs import table
+from programs import scratch, table
 from race import Model, Size, Timing, versions
 
 SHAPES = ("sensor", "paper")
@@ -98,29 +96,20 @@ def sections() -> dict[str, str]:
     """Markdown tables, by name."""
     cases = {"step": forms.STEP, "window": forms.WINDOW, "recording": forms.RECORDING}
     rows: dict[str, Rows] = {name: {} for name in (*cases, "sizes")}
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch() as folder:
         for shape in SHAPES:
-            model = Model(shape, Path(folder))
+            model = Model(shape, folder)
             for name, case in cases.items():
                 rows[name][f"{shape.capitalize()} shape"] = model.race(case)
         for channels, classes in ODD_SIZES:
             size: Size = {"channels": channels, "classes": classes}
-            model = Model(size, Path(folder))
+            model = Model(size, folder)
             name = f"{channels} channels ({model.features:,} features), {classes} classes"
             rows["sizes"][name] = model.race(forms.STEP)
     return {
-        "step": times("µs a cached step", rows["step"]),
-        "window": times("µs a step, the peers on the whole window", rows["window"]),
-        "sizes": times("µs a cached step", rows["sizes"]),
-        "recording": times("µs a frame of a recording", rows["recording"]),
-        "errors": errors(rows["step"]),
+        "Cached step": times("µs a cached step", rows["step"]),
+        "Whole window": times("µs a step, the peers on the whole window", rows["window"]),
+        "Odd sizes": times("µs a cached step", rows["sizes"]),
+        "Whole recording": times("µs a frame of a recording", rows["recording"]),
+        "Errors": errors(rows["step"]),
     }
-
-
-def main() -> None:
-    for name, text in sections().items():
-        print(f"## {name}\n\n{text}\n")
-
-
-if __name__ == "__main__":
-    main()

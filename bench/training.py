@@ -4,16 +4,13 @@ A step is the student's forward pass, backward pass and optimiser on 2,048 frame
 starts from the same weights on the same batch, and must go through the same losses.
 """
 
-import argparse
 import json
 import logging
 import os
-import subprocess
-import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -22,7 +19,7 @@ from unittest.mock import patch
 import torch
 from safetensors.torch import save_file
 
-from programs import PROGRAMS, RECIPES, WORK, call, data_folder, table
+from programs import RECIPES, Cost, call, cost, data_folder, scratch, table
 from tenfold import join_copies, write_copies
 from training_peer import Peer, Steps
 from twin import Twin
@@ -45,16 +42,15 @@ SCALING_STEPS = 20
 def on_two_threads() -> Iterator[Path]:
     """Gives a folder to work in."""
     data_folder()
-    WORK.mkdir(parents=True, exist_ok=True)
     before = torch.get_num_threads()
     torch.set_num_threads(THREADS)
     try:
         with (
             patch.dict(os.environ, RAYON_NUM_THREADS=str(THREADS)),
             torch.enable_grad(),  # type: ignore[no-untyped-call]
-            tempfile.TemporaryDirectory(dir=WORK) as folder,
+            scratch() as folder,
         ):
-            yield Path(folder)
+            yield folder
     finally:
         torch.set_num_threads(before)
 
@@ -91,6 +87,8 @@ def compare(name: str, bundle: Path, steps: int) -> Iterator[list[str]]:
 
 
 def sections() -> dict[str, str]:
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
     with on_two_threads() as folder:
         hapt, paper = folder / "hapt.onset", folder / "paper.onset"
         call("onset-train", "fit", RECIPES["hapt"], "--out", hapt, "--steps", 1)
@@ -101,26 +99,6 @@ def sections() -> dict[str, str]:
     return {"Training step": table(header, rows)}
 
 
-@dataclass
-class Cost:
-    seconds: float
-    cpu_seconds: float
-    megabytes: float
-
-    def figures(self) -> list[float]:
-        return [self.seconds, self.cpu_seconds, self.megabytes]
-
-
-def cost(program: str, *arguments: object) -> Cost:
-    # A child of this process would count its parent's memory, and one of `time` does not.
-    command = ["time", "-f", "%e %U %S %M", str(PROGRAMS / program), *map(str, arguments)]
-    done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
-    if done.returncode != 0:
-        raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr}")
-    seconds, user, system, kibibytes = map(float, done.stderr.split()[-4:])
-    return Cost(seconds, user + system, kibibytes * 1024 / 1e6)
-
-
 def default_fit() -> str:
     with on_two_threads() as folder:
         bundle = folder / "hapt.onset"
@@ -129,7 +107,7 @@ def default_fit() -> str:
             "onset-train", "eval", bundle, RECIPES["hapt"], "--split=validation", "--json"
         )
     row = [
-        *(f"{figure:.0f}" for figure in spent.figures()),
+        *(f"{figure:.0f}" for figure in astuple(spent)),
         f"{100 * json.loads(scored)['map']:.1f}",
     ]
     return table(["Seconds", "CPU seconds", "Peak MB", "Validation mAP"], [row])
@@ -150,23 +128,10 @@ def costs_at(copies: int) -> dict[str, Cost]:
 def scaling() -> str:
     once, tenfold, rows = costs_at(1), costs_at(10), []
     for command in once:
-        pairs = zip(once[command].figures(), tenfold[command].figures(), strict=True)
+        pairs = zip(astuple(once[command]), astuple(tenfold[command]), strict=True)
         rows.append([command, *(f"{a:,.1f} → {b:,.1f} ({b / a:.1f}×)" for a, b in pairs)])
     return table(["Command", "Seconds", "CPU seconds", "Peak MB"], rows)
 
 
 def fits() -> dict[str, str]:
     return {"Default HAPT fit": default_fit(), "From HAPT to ten times its size": scaling()}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--fits", action="store_true", help="time whole fits instead of steps")
-    warnings.simplefilter("ignore")
-    logging.disable(logging.WARNING)
-    for name, found in (fits if parser.parse_args().fits else sections)().items():
-        print(f"## {name}\n\n{found}\n")
-
-
-if __name__ == "__main__":
-    main()

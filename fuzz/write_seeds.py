@@ -17,7 +17,7 @@ SEEDS = Path(__file__).parent / "seeds"
 FRAME = "std_msgs/Header header\nuint32 id\nbool is_rtr\nbool is_extended\nuint8 dlc\nuint8[8] data"
 
 
-def write_log(path, **options):
+def write_log(path: Path, **options: int) -> None:
     """Frames of seeds/dbc/car.dbc, then a remote frame and an error frame."""
     kinds = [
         {"arbitration_id": 0x100, "data": b"\x48\0\xff\xc0\0\0\0\0"},
@@ -33,7 +33,7 @@ def write_log(path, **options):
             logger(can.Message(**usual | kind))
 
 
-def write_bag(path, is_packed):
+def write_bag(path: Path, is_packed: bool) -> None:
     store = get_typestore(Stores.ROS2_HUMBLE)
     store.register(get_types_from_msg(FRAME, "can_msgs/msg/Frame"))
     make = store.types
@@ -55,11 +55,11 @@ def write_bag(path, is_packed):
         shutil.copy(next(Path(folder).glob("bag/*.mcap")), path)
 
 
-def write_unsorted_mf4(path):
+def write_unsorted_mf4(path: Path) -> None:
     """As a logger leaves it: unfinished, with its frames' bytes in records of another group."""
     file = bytearray(b"UnFinMF 4.11    ".ljust(60, b"\0") + b"\4\0\0\0" + bytes(40))
 
-    def block(kind, links, fields=b""):
+    def block(kind: bytes, links: list[int], fields: bytes = b"") -> int:
         size = 24 + 8 * len(links) + len(fields)
         file.extend(b"##" + kind + struct.pack(f"<4x{2 + len(links)}Q", size, len(links), *links))
         file.extend(fields)
@@ -80,7 +80,7 @@ def write_unsorted_mf4(path):
     path.write_bytes(file)
 
 
-def main():
+def main() -> None:
     for name in ["drive.log", "drive.asc", "drive.blf"]:
         write_log(SEEDS / "can_log" / name)
     write_log(SEEDS / "can_log/plain.blf", compression_level=0, max_container_size=200)

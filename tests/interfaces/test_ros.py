@@ -54,8 +54,8 @@ def test_published_results_are_those_of_run(peer, model, table, expected):
     with start(ONSET, "run", MODEL, "-", "--ros-out", "/car/onset") as process:
         wait_until(lambda: all(reader.get_matched_publications() for reader in readers.values()))
         time.sleep(1)
-        # A subscriber takes whatever a topic's first heartbeat announces for history, and skips what
-        # it lacks of that. So the first frame goes alone, and the others a few at a time.
+        # A subscriber takes whatever a topic's first heartbeat announces for history, and skips
+        # what it lacks of that. So the first frame goes alone, and the others a few at a time.
         for first, end in pairwise([0, *range(7, len(table) + 20, 20)]):
             process.stdin.write(table.iloc[first:end].to_csv(header=first == 0))
             process.stdin.flush()
