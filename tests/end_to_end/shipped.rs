@@ -24,7 +24,7 @@ fn a_bundle_of_each_format_still_runs() {
 
     let bundle = concat!(env!("CARGO_MANIFEST_DIR"), "/formats/bundle-3.onset");
     let told = Folder::new().run(&format!("onset inspect {bundle}"));
-    assert!(told.contains("Int4") && told.contains("golden vectors pass"));
+    assert!(["Int4", "golden vectors pass"].iter().all(|words| told.concat().contains(words)));
 }
 
 #[test]
