@@ -40,7 +40,8 @@ impl Shared {
 
     /// Has capture wake the feature thread, for the orders that were sent before this.
     pub fn ask_for_nudge(&self) {
-        self.has_orders.store(true, Release);
+        // Capture asks too, and a plain store of its own would hide the caller's release from it.
+        self.has_orders.swap(true, Release);
     }
 
     /// The times from `time` on at which no frame can close.
