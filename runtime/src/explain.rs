@@ -89,16 +89,19 @@ impl Explainer {
     /// The probability of `class` in the newest frame, with `parts` replaced by the training mean.
     /// It is the softmax's, before the distance: any removal looks like a fault, and would lose evidence.
     pub fn confidence_without(&mut self, class: usize, parts: &[Part]) -> f64 {
-        self.student.reset();
         let mut features = Vec::new();
         for (lag, frame) in self.frames.iter().enumerate().rev() {
-            features.clone_from(frame);
+            let start = features.len();
+            features.extend_from_slice(frame);
             for part in parts.iter().filter(|part| part.lags.contains(&lag)) {
-                self.groups[part.group].features.iter().for_each(|&at| features[at] = f32::NAN);
+                let places = &self.groups[part.group].features;
+                places.iter().for_each(|at| features[start + at] = f32::NAN);
             }
-            self.student.step(&features, &mut self.evidence);
         }
-        self.evidence.softmax().nth(class).expect("a class of the model").clamp(1e-12, 1.0 - 1e-12)
+        let softmax = self.student.last_softmax(&features, &mut self.evidence);
+        // In f32 the likeliest class's share rounds to one long before the others' reach zero.
+        let sum: f64 = softmax.iter().copied().map(f64::from).sum();
+        (f64::from(softmax[class]) / sum).clamp(1e-12, 1.0 - 1e-12)
     }
 
     /// The parts whose removal, one after another, costs `class` the most, with the log odds that

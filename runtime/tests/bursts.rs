@@ -65,3 +65,22 @@ fn offline_features_give_a_detectors_outputs_recording_after_recording() {
     }
     assert!(plain.len() > LONGEST_BURST && plain == held);
 }
+
+#[test]
+fn an_explainer_has_the_softmax_of_a_student_that_judged_every_frame() {
+    for (shape, frames) in [(large(), HISTORY), (Shape::sensor(), 9), (Shape::sensor(), 1)] {
+        let manifest = Manifest::for_shape(shape.clone(), Precision::Int8);
+        let bundle = Bundle::new(manifest, shape.random_weights(4)).unwrap();
+        let detector = Detector::new(&bundle).unwrap();
+        let mut explainer = explain::Explainer::new(&detector, bundle.manifest());
+        let (mut student, mut evidence) =
+            (detector.student().clone(), Evidence::new(shape.classes));
+        for frame in features(&shape, frames).chunks(shape.features) {
+            explainer.observe(frame, false);
+            student.step(frame, &mut evidence);
+        }
+        for (class, p) in evidence.softmax().enumerate() {
+            assert!((explainer.confidence_without(class, &[]) / p - 1.0).abs() < 1e-9);
+        }
+    }
+}

@@ -39,6 +39,20 @@ impl Attention {
         }
     }
 
+    /// Only caches the keys and the values.
+    #[inline(always)]
+    pub fn cache<I: Isa>(&mut self, isa: I, burst: Burst, keys_values: &Table) {
+        for frame in 0..burst.frames {
+            let (keys, values) = keys_values.row(frame).split_at(keys_values.width() / 2);
+            for ((cached, _), key) in self.heads.iter_mut().zip(keys.chunks(self.head_width)) {
+                cached.push(burst.cursor(frame), key);
+            }
+            for (at, strip) in self.strips.iter_mut().enumerate() {
+                strip.push(isa, burst.cursor(frame), &values[at * STRIP..]);
+            }
+        }
+    }
+
     /// Caches the keys, and takes softmax(q·k/√d + bias + ln g) for each head. That is computed as
     /// g·exp(…) to spare the logarithm.
     #[inline(always)]

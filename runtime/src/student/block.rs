@@ -50,6 +50,9 @@ impl Block {
     ) {
         let frames = burst.frames;
         self.key_value.apply(isa, frames, memory, &mut self.keys_values);
+        if !burst.is_judged {
+            return self.attention.cache(isa, burst, &self.keys_values);
+        }
         self.normal.normalise(isa, frames, state);
         self.query.apply(isa, frames, &self.normal, &mut self.projected);
         self.attention.weigh(isa, burst, &mut self.projected, &self.keys_values, gates);

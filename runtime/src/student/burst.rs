@@ -16,6 +16,8 @@ pub const LONGEST_BURST: usize = 8 * TILE;
 pub(super) struct Burst {
     pub first: Cursor,
     pub frames: usize,
+    /// If not, the frames only join the mask's and the body's history.
+    pub is_judged: bool,
 }
 
 impl Burst {

@@ -53,6 +53,9 @@ impl Mask {
             let (query, key) = self.query_key.row(frame).split_at(GATE_WIDTH);
             let cursor = burst.cursor(frame);
             self.keys.push(cursor, key);
+            if !burst.is_judged {
+                continue;
+            }
             let scores = self.keys.scores(isa, self.lag_bias.by_slot(isa, cursor), query);
             for (at, score) in starts(HISTORY).zip(scores) {
                 store(sigmoid(score), self.gates.row_mut(frame), at);

@@ -107,10 +107,10 @@ impl Student {
     fn replay(&mut self, newest: Cursor, frames: &[f32]) {
         self.frames.row_mut(0).fill(f32::NAN);
         let slot = (newest.slot + HISTORY - newest.frames) % HISTORY;
-        self.run(Burst { first: Cursor { slot, frames: 0 }, frames: 1 });
+        self.run(Burst { first: Cursor { slot, frames: 0 }, frames: 1, is_judged: true });
         let width = self.features;
         let mut slots = (1..=newest.frames).map(|after| (slot + after) % HISTORY);
-        while self.advance(slots.by_ref().map(|slot| &frames[slot * width..][..width])) > 0 {}
+        while self.advance(slots.by_ref().map(|slot| &frames[slot * width..][..width]), true) > 0 {}
     }
 
     /// Adds a frame to the history and judges it. A NaN feature counts as the training mean.
@@ -118,7 +118,7 @@ impl Student {
     /// # Panics
     /// If `features` or `evidence` has the wrong length for the [`Shape`].
     pub fn step(&mut self, features: &[f32], evidence: &mut Evidence) {
-        self.advance([features].into_iter());
+        self.advance([features].into_iter(), true);
         self.conclude(0, evidence);
     }
 
@@ -131,11 +131,23 @@ impl Student {
         mut each: impl FnMut(&Self, &Evidence),
     ) {
         for burst in features.chunks(self.longest_burst * self.features) {
-            for frame in 0..self.advance(burst.chunks(self.features)) {
+            for frame in 0..self.advance(burst.chunks(self.features), true) {
                 self.conclude(frame, evidence);
                 each(self, evidence);
             }
         }
+    }
+
+    /// The softmax for the last row of `features`, from a fresh history. The rows before it are not
+    /// judged, which spares most of their work and leaves the distances wrong until the next reset.
+    pub(crate) fn last_softmax(&mut self, features: &[f32], evidence: &mut Evidence) -> &[f32] {
+        self.reset();
+        let mut earlier = features.chunks(self.features);
+        let last = earlier.next_back();
+        while self.advance(earlier.by_ref(), false) > 0 {}
+        self.advance(last.into_iter(), true);
+        self.conclude(0, evidence);
+        &self.logits[..self.classes]
     }
 
     /// What the distances of the frame just judged were measured on, for the trainer to fit them.
@@ -150,8 +162,8 @@ impl Student {
     }
 
     /// Takes as many of `frames` through the network as one burst holds, and returns how many.
-    fn advance<'a>(&mut self, frames: impl Iterator<Item = &'a [f32]>) -> usize {
-        let mut burst = Burst { first: self.cursor.next(), frames: 0 };
+    fn advance<'a>(&mut self, frames: impl Iterator<Item = &'a [f32]>, is_judged: bool) -> usize {
+        let mut burst = Burst { first: self.cursor.next(), frames: 0, is_judged };
         for features in frames.take(self.longest_burst) {
             self.frames.row_mut(burst.frames)[..self.features].copy_from_slice(features);
             burst.frames += 1;
@@ -196,8 +208,10 @@ impl Student {
         }
         self.mask.step(isa, burst, &self.frames);
         self.body.step(isa, burst, &self.mask.masked, Some(&self.mask.gates));
-        self.head.apply(isa, burst.frames, &self.body.summary, &mut self.logits);
-        self.distance.measure(isa, burst, &self.frames, &self.body);
+        if burst.is_judged {
+            self.head.apply(isa, burst.frames, &self.body.summary, &mut self.logits);
+            self.distance.measure(isa, burst, &self.frames, &self.body);
+        }
     }
 
     #[inline(always)]

@@ -110,13 +110,13 @@ impl Engine {
     /// Takes one or more of `frames` through the network, and returns how many.
     pub fn advance<'a>(&mut self, mut frames: impl Iterator<Item = &'a [f32]>) -> usize {
         let (Some(offload), None) = (&mut self.offload, self.fallback.cause()) else {
-            return self.student.advance(frames);
+            return self.student.advance(frames, true);
         };
         let Some(features) = frames.next() else { return 0 };
         if let Err(fault) = offload.run(Some(features)) {
             _ = self.fallback.0.set(fault);
             self.student.replay(offload.cursor, &offload.frames);
-            return self.student.advance([features].into_iter());
+            return self.student.advance([features].into_iter(), true);
         }
         self.student.take(&offload.readings);
         1
