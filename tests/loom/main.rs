@@ -115,7 +115,17 @@ fn sample(time: Time) -> Input {
 
 #[test]
 fn a_frame_closes_though_quiet_samples_wake_nobody() {
-    bounded(3, || {
+    closes_a_frame([50, 99, 100].map(sample));
+}
+
+#[test]
+fn a_frame_closes_though_quiet_ticks_wake_nobody() {
+    closes_a_frame([sample(50), Input::Tick(109), Input::Tick(110)]);
+}
+
+/// The second input is in the quiet time after the first, and the third is the first beyond it.
+fn closes_a_frame(inputs: [Input; 3]) {
+    bounded(3, move || {
         let ((writer, reader), (answer, answers)) = (ends::<Input, 16>(), channel());
         let feature = spawn(move || {
             let mut framer = Framer::new(FRAMING, &[Channel::periodic("x", 1.0)]);
@@ -125,10 +135,9 @@ fn a_frame_closes_though_quiet_samples_wake_nobody() {
             };
             follow(reader, |input| framer.push(input, &mut send));
         });
-        // The second is in the quiet time after the first, and the third is the first beyond it.
-        let mut times = [50, 99, 100].into_iter();
+        let mut inputs = inputs.into_iter();
         capture(writer, &shared(), |batch| {
-            batch.extend(times.next().map(sample));
+            batch.extend(inputs.next());
             !batch.is_empty() || answers.recv().unwrap() != 100
         });
         feature.join().unwrap();

@@ -6,8 +6,12 @@ use std::time::{Duration, Instant};
 
 use onset::{SECOND, Time};
 
-/// Even a saturated bus fills neither a pipe nor a socket in the longest. The shortest still saves a wake-up.
-const LENGTHS: [Time; 2] = [SECOND / 1000, SECOND / 100];
+/// A shorter rest saves no wake-up.
+const SHORTEST: Time = SECOND / 1000;
+/// A socket drops what it cannot hold, and even a saturated bus does not fill one in this time.
+const LONGEST_FOR_SOCKETS: Time = SECOND / 50;
+/// A pipe holds three times as many CAN frames, and then makes its writer wait.
+const LONGEST_FOR_A_PIPE: Time = SECOND / 20;
 /// Half of what a pipe holds.
 const FLOOD: u64 = 32 << 10;
 /// How long there is no rest after a flood.
@@ -27,10 +31,14 @@ impl Rest {
 
     /// Sleeps if that is allowed, and returns whether it did.
     pub fn take(&mut self) -> bool {
+        self.sleep(LONGEST_FOR_SOCKETS)
+    }
+
+    fn sleep(&mut self, longest: Time) -> bool {
         // Half, since the last input came a while ago, and the source's clock may be fast.
-        let length = (std::mem::take(&mut self.allowed) / 2).min(LENGTHS[1]);
-        let rests = length >= LENGTHS[0]
-            && self.suspended.is_none_or(|since| since.elapsed() >= SUSPENSION);
+        let length = (std::mem::take(&mut self.allowed) / 2).min(longest);
+        let rests =
+            length >= SHORTEST && self.suspended.is_none_or(|since| since.elapsed() >= SUSPENSION);
         if rests {
             std::thread::sleep(Duration::from_nanos(length as u64));
         }
@@ -39,7 +47,9 @@ impl Rest {
 
     /// As [`Rest::take`], but not again soon if that nearly made the pipe's writer wait.
     pub fn take_from_pipe(&mut self, pipe: BorrowedFd) {
-        if self.take() && rustix::io::ioctl_fionread(pipe).is_ok_and(|bytes| bytes > FLOOD) {
+        if self.sleep(LONGEST_FOR_A_PIPE)
+            && rustix::io::ioctl_fionread(pipe).is_ok_and(|bytes| bytes > FLOOD)
+        {
             self.suspend();
         }
     }

@@ -44,12 +44,34 @@ impl Shared {
         self.has_orders.swap(true, Release);
     }
 
-    /// The times from `time` on at which no frame can close.
-    fn quiet_after(&self, time: Time) -> Range<Time> {
-        let period = self.period.load(Relaxed);
-        let into =
-            time.checked_rem_euclid(period).filter(|&into| into >= self.lateness.load(Relaxed));
-        into.map_or(0..0, |into| time..time.saturating_add(period - into))
+    /// What can close no frame, once the feature thread has seen `time`.
+    fn quiet_after(&self, time: Time) -> Quiet {
+        let [period, lateness] = [&self.period, &self.lateness].map(|it| it.load(Relaxed));
+        let Some(into) = time.checked_rem_euclid(period) else { return Quiet::default() };
+        let until = |length| time..time.saturating_add(length);
+        if into < lateness {
+            Quiet { samples: 0..0, ticks: until(lateness - into) }
+        } else {
+            Quiet { samples: until(period - into), ticks: until(period - into + lateness) }
+        }
+    }
+}
+
+/// The times at which an input cannot close a frame. A sample can from the frame's end on, and a
+/// tick only once the frame's lateness is over.
+#[derive(Default)]
+struct Quiet {
+    samples: Range<Time>,
+    ticks: Range<Time>,
+}
+
+impl Quiet {
+    fn holds(&self, input: &Input) -> bool {
+        match input {
+            Input::Sample { time, .. } => self.samples.contains(time),
+            Input::Tick(time) => self.ticks.contains(time),
+            Input::Gap => false,
+        }
     }
 }
 
@@ -108,7 +130,7 @@ pub(super) fn capture<S: Source>(
     let mut inlet = Inlet { queue, shared, owes_gap: false };
     let mut batch = Vec::with_capacity(BATCH + 1);
     // The feature thread sleeps through the quiet times.
-    let mut quiet = 0..0;
+    let mut quiet = Quiet::default();
     loop {
         if stop.load(Relaxed) || shared.is_left.load(Relaxed) || inlet.queue.is_closed() {
             shared.is_interrupted.store(true, Relaxed);
@@ -120,24 +142,23 @@ pub(super) fn capture<S: Source>(
         if shared.has_orders.load(Relaxed) && shared.has_orders.swap(false, Acquire) {
             batch.push(NUDGE);
             // Its time may be a quiet one, as after another nudge.
-            quiet = 0..0;
+            quiet = Quiet::default();
         }
-        let wake =
-            !batch.iter().all(|input| input.time().is_some_and(|time| quiet.contains(&time)));
+        let last = batch.last().and_then(Input::time);
+        let wake = !batch.iter().all(|input| quiet.holds(input));
         if wake {
-            quiet =
-                batch.last().and_then(Input::time).map_or(0..0, |time| shared.quiet_after(time));
+            quiet = last.map(|time| shared.quiet_after(time)).unwrap_or_default();
             let now = origin.elapsed().as_nanos() as u64;
             let _ = shared.read_at.compare_exchange(0, now, Relaxed, Relaxed);
         }
-        let last = batch.last().and_then(Input::time).filter(|time| quiet.contains(time));
-        source.allow_rest(last.map_or(0, |time| quiet.end - time));
+        let last = last.filter(|time| quiet.samples.contains(time));
+        source.allow_rest(last.map_or(0, |time| quiet.samples.end - time));
         for input in batch.drain(..) {
             if !is_live {
                 inlet.push(input);
             } else if !inlet.offer(input) {
                 // It may be the one that was to close a frame.
-                quiet = 0..0;
+                quiet = Quiet::default();
             }
         }
         if wake || inlet.queue.is_half_full() {
