@@ -47,7 +47,7 @@ def on_two_threads() -> Iterator[Path]:
     try:
         with (
             patch.dict(os.environ, RAYON_NUM_THREADS=str(THREADS)),
-            torch.enable_grad(),  # type: ignore[no-untyped-call]
+            torch.enable_grad(),
             scratch() as folder,
         ):
             yield folder

@@ -75,12 +75,14 @@ fn an_explainer_has_the_softmax_of_a_student_that_judged_every_frame() {
         let mut explainer = explain::Explainer::new(&detector, bundle.manifest());
         let (mut student, mut evidence) =
             (detector.student().clone(), Evidence::new(shape.classes));
+        student.reset();
         for frame in features(&shape, frames).chunks(shape.features) {
             explainer.observe(frame, false);
             student.step(frame, &mut evidence);
         }
         for (class, p) in evidence.softmax().enumerate() {
-            assert!((explainer.confidence_without(class, &[]) / p - 1.0).abs() < 1e-9);
+            let explained = explainer.confidence_without(class, &[]);
+            assert!((explained - p).abs() < 1e-11, "{explained} {p}");
         }
     }
 }
