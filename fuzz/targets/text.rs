@@ -23,6 +23,9 @@ mod camera;
 #[allow(dead_code)]
 #[path = "../../runtime/io/src/live/iio/element.rs"]
 mod element;
+#[allow(dead_code)]
+#[path = "../../runtime/video/src/report.rs"]
+mod report;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| match input {
     [b'l', datagram @ ..] => live_lines(datagram),
@@ -55,6 +58,7 @@ fn short_text(kind: u8, text: &str, other: &str) {
             }
         }
         b'k' => drop((PublicKey::parse(text), SecretKey::parse(text))),
+        b'r' => _ = report::Report::parse(text),
         b't' => {
             let format = Some(other).filter(|format| !format.is_empty());
             for unit in [TimeUnit::S, TimeUnit::Ns] {

@@ -33,6 +33,7 @@ mod motion;
 mod overlay;
 mod picture;
 mod program;
+mod report;
 mod sensors;
 mod sight;
 mod timeline;
