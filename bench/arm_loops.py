@@ -21,11 +21,13 @@ CORES = {"cortex-a57": "cortex-a57", "cortex-a76": "neoverse-n1"}
 MODELS: dict[str, list[object]] = {
     "sensor, int8": ["--shape", "sensor"],
     "driving, f32": [ROOT / "models" / "driving.onset"],
-    "paper, int8": ["--shape", "paper"],
+    "paper, int8": ["--shape", "paper", "--precision", "int8"],
+    "paper, int4": ["--shape", "paper", "--precision", "int4"],
 }
-STEP = "onset::student::Student::step"
-# The first step with a full history.
-CALL = 64
+# A step calls each of these once.
+STEP = ["onset::student::Student::run", "onset::student::Student::conclude"]
+# A call that comes after those for the golden vectors, and has a full history.
+CALL = 256
 ITERATIONS = 500
 # The products in one multiplying instruction.
 PRODUCTS = {"fmla": 4, "smull": 8, "smull2": 8, "smlal": 8, "smlal2": 8, "sdot": 16}
@@ -61,11 +63,11 @@ class Program:
                 program.functions[address] = function
         return program
 
-    def trace(self, core: str, model: list[object]) -> list[int]:
-        """The address of each instruction that one step executes."""
-        entry = next((at for at, name in self.functions.items() if name == STEP), None)
+    def trace(self, core: str, model: list[object], function: str) -> list[int]:
+        """The address of each instruction that one call executes."""
+        entry = next((at for at, name in self.functions.items() if name == function), None)
         if entry is None:
-            raise SystemExit(f"{self.path} has no symbol {STEP}")
+            raise SystemExit(f"{self.path} has no symbol {function}")
         plugin = f"{FOLDER / 'trace.so'},entry={entry - self.start},call={CALL}"
         qemu = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu", core, "-plugin", plugin]
         blocks = output(*qemu, self.path, "bench", *model, "--seconds", 10_000)
@@ -142,7 +144,8 @@ def main() -> None:
     header = ["Function", "Share", "Work", "Length", "Cycles", "Limit", "Over", "Products a cycle"]
     for core in CORES:
         for name, model in MODELS.items():
-            trace, rows = program.trace(core, model), []
+            trace = [at for function in STEP for at in program.trace(core, model, function)]
+            rows = []
             print(f"\n{core}, {name}: {len(trace):,} instructions a step\n")
             for loop, executed in loops(trace):
                 share = 100 * executed / len(trace)
