@@ -6,6 +6,7 @@ mod field;
 mod logs;
 mod outputs;
 mod programs;
+mod recorder;
 mod run;
 mod scan;
 mod service;

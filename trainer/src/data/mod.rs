@@ -7,6 +7,7 @@ mod classes;
 pub mod draft;
 #[cfg(test)]
 pub mod example;
+mod label_file;
 mod labels;
 mod logs;
 mod ranges;
