@@ -1,4 +1,4 @@
-"""Times a step through C and Python beside the Rust library. Run .ci/interfaces first.
+"""Times a step through C and Python beside the Rust library. It needs the Python package.
 
 A step is one frame: all its samples in, and its result out. The interfaces take turns on one
 core, so that a turn's figures share the machine's state, and the medians are over the turns.
@@ -16,7 +16,7 @@ from programs import PROGRAMS, ROOT, WORK, table
 
 MODEL = ROOT / "models" / "driving.onset"
 DRIVE = ROOT / "models" / "simulated-drive.csv"
-PREFIX = PROGRAMS.parent / "interfaces" / "c"
+PREFIX = WORK / "c"
 ROUNDS, PASSES = 100, 3
 
 
@@ -45,6 +45,7 @@ def sections() -> dict[str, str]:
     samples["channel"], samples["value"] = np.arange(values.shape[1]), values
     WORK.mkdir(parents=True, exist_ok=True)
     samples.tofile(WORK / "samples")
+    subprocess.run([ROOT / "runtime" / "c" / "install", PREFIX], check=True)
     link = [f"-I{PREFIX}/include", f"-L{PREFIX}/lib", f"-Wl,-rpath,{PREFIX}/lib", "-lonset"]
     source = str(ROOT / "bench" / "steps" / "step.c")
     subprocess.run(["cc", "-O2", source, "-o", str(WORK / "step"), *link], check=True)

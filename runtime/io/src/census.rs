@@ -111,16 +111,14 @@ pub struct Pace {
 impl Pace {
     /// The pace that these steps between samples show.
     pub fn of(mut steps: Vec<Time>) -> Self {
-        steps.sort_unstable();
-        let step = |percent: usize| {
-            steps.get(steps.len() * percent / 100).map_or(f64::INFINITY, |&step| seconds(step))
-        };
+        let [short, long] = [25, 90].map(|percent| match steps.len() {
+            0 => f64::INFINITY,
+            count => seconds(*steps.select_nth_unstable(count * percent / 100).1),
+        });
         // A mean, since loggers write in bursts; without the gaps, since they are not the rate.
-        let usual: Vec<f64> =
-            steps.iter().map(|&step| seconds(step)).filter(|&s| s <= 5.0 * step(90)).collect();
-        let rate =
-            if usual.is_empty() { 0.0 } else { usual.len() as f64 / usual.iter().sum::<f64>() };
-        let rate = (rate * 1000.0).round() / 1000.0;
-        Self { rate, is_irregular: rate < 0.2 || (step(90) > 1.0 && step(90) > 3.0 * step(25)) }
+        let usual = steps.iter().map(|&step| seconds(step)).filter(|&step| step <= 5.0 * long);
+        let (count, sum) = usual.fold((0.0, 0.0), |(count, sum), step| (count + 1.0, sum + step));
+        let rate = if steps.is_empty() { 0.0 } else { (count / sum * 1000.0_f64).round() / 1000.0 };
+        Self { rate, is_irregular: rate < 0.2 || (long > 1.0 && long > 3.0 * short) }
     }
 }
