@@ -4,14 +4,14 @@
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use onset::{SECOND, Time};
+use onset::Time;
 
 /// A shorter rest saves no wake-up.
-const SHORTEST: Time = SECOND / 1000;
+const SHORTEST: Duration = Duration::from_millis(1);
 /// A socket drops what it cannot hold, and even a saturated bus does not fill one in this time.
-const LONGEST_FOR_SOCKETS: Time = SECOND / 50;
+const LONGEST_FOR_SOCKETS: Duration = Duration::from_millis(20);
 /// A pipe holds three times as many CAN frames, and then makes its writer wait.
-const LONGEST_FOR_A_PIPE: Time = SECOND / 20;
+const LONGEST_FOR_A_PIPE: Duration = Duration::from_millis(50);
 /// Half of what a pipe holds.
 const FLOOD: u64 = 32 << 10;
 /// How long there is no rest after a flood.
@@ -20,6 +20,10 @@ const SUSPENSION: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub(crate) struct Rest {
     allowed: Time,
+    /// Until when no frame can close, as far as is known.
+    end: Option<Instant>,
+    /// When the rest before the last read began. What that read gave may have come as early.
+    began: Option<Instant>,
     suspended: Option<Instant>,
 }
 
@@ -34,13 +38,18 @@ impl Rest {
         self.sleep(LONGEST_FOR_SOCKETS)
     }
 
-    fn sleep(&mut self, longest: Time) -> bool {
-        // Half, since the last input came a while ago, and the source's clock may be fast.
-        let length = (std::mem::take(&mut self.allowed) / 2).min(longest);
+    fn sleep(&mut self, longest: Duration) -> bool {
+        let (allowed, now) = (std::mem::take(&mut self.allowed), Instant::now());
+        // Not all of it, since the source's clock may be fast and its delay uneven.
+        let allowed = Duration::from_nanos(allowed as u64 / 8 * 7);
+        let end = self.began.take().unwrap_or(now) + allowed;
+        let end = *self.end.insert(self.end.map_or(end, |known| known.max(end)));
+        let length = end.saturating_duration_since(now).min(allowed).min(longest);
         let rests =
-            length >= SHORTEST && self.suspended.is_none_or(|since| since.elapsed() >= SUSPENSION);
+            length >= SHORTEST && self.suspended.is_none_or(|since| now - since >= SUSPENSION);
         if rests {
-            std::thread::sleep(Duration::from_nanos(length as u64));
+            self.began = Some(now);
+            std::thread::sleep(length);
         }
         rests
     }
@@ -65,16 +74,28 @@ mod tests {
     use std::io::Write;
     use std::os::fd::AsFd;
 
+    use onset::SECOND;
+
     use super::*;
+
+    #[test]
+    fn an_input_that_came_during_a_rest_does_not_prolong_it_past_the_frame() {
+        let mut rest = Rest::default();
+        rest.allow(SECOND / 50);
+        assert!(rest.take());
+        // It came a millisecond into the rest, and its frame is now nearly over.
+        rest.allow(SECOND / 50 - SECOND / 1000);
+        assert!(!rest.take());
+    }
 
     #[test]
     fn a_rest_is_taken_once_and_not_after_a_flood() {
         let (mut rest, (reader, mut writer)) = (Rest::default(), std::io::pipe().unwrap());
-        rest.allow(SECOND);
+        rest.allow(60 * SECOND);
         assert_eq!([rest.take(), rest.take()], [true, false]);
         for (bytes, is_suspended) in [(1000, false), (FLOOD as usize, true)] {
             writer.write_all(&vec![0; bytes]).unwrap();
-            rest.allow(SECOND);
+            rest.allow(60 * SECOND);
             rest.take_from_pipe(reader.as_fd());
             assert_eq!(rest.suspended.is_some(), is_suspended);
         }
