@@ -86,10 +86,18 @@ def drive(folder: Path, minutes: int) -> Path:
     return folder
 
 
-def board(folder: Path, *model: object) -> Path:
+def wide_model(folder: Path) -> Path:
+    """A barely trained bundle for the simulator's channels, with a very wide network."""
+    call("onset-train", "simulate", folder, "--drives", 4, "--minutes", 2, "--seed", SEED)
+    (folder / "recipe.toml").write_text("[training]\nwidth = 768\nteachers = 1\n")
+    call("onset-train", "fit", folder / "recipe.toml", "--out", folder / "wide.onset", "--steps", 1)
+    return folder / "wide.onset"
+
+
+def board(folder: Path, model: Path) -> Path:
     """A folder with a bundle, a signed copy, and the config of a board that trusts it."""
     folder.mkdir()
-    call("onset", "bench", *model, "--seconds", 0, "--save", folder / "model.onset")
+    shutil.copy(model, folder / "model.onset")
     call("onset-train", "keygen", folder / "fleet")
     call(*sign(folder, folder / "signed.onset"))
     (folder / "onset.toml").write_text('inputs = ["-"]\nstore = "out/store"\nkeys = "keys"\n')
@@ -108,11 +116,15 @@ def features(folder: Path, frames: int) -> Path:
 def sections() -> dict[str, str]:
     with scratch() as root:
         drives = {f"{count} minutes": drive(root / f"{count}", count) for count in MINUTES}
-        large = board(root / "large", "--shape", "paper")
-        boards = {"Driving bundle": board(root / "small", MODEL), "Paper shape": large}
+        boards = {
+            f"{model.stat().st_size / 1e6:.0f} MB bundle": board(root / model.stem, model)
+            for model in (MODEL, wide_model(root / "training"))
+        }
+        paper = root / "paper.onset"
+        call("onset", "bench", "--shape", "paper", "--seconds", 0, "--save", paper)
         arrays = {f"{count:,} frames": features(root / f"{count}", count) for count in FRAMES}
         on_features: dict[str, Command] = {
-            "`run`": lambda at: ["onset", "run", large / "model.onset", at / "features.npy"]
+            "`run`": lambda at: ["onset", "run", paper, at / "features.npy"]
         }
         return {
             "Commands on a drive": timings(ON_DRIVES, drives),

@@ -1,6 +1,6 @@
 """Frames a second from decoding to event, with the small backbone on every picture.
 
-It needs ffmpeg, both programs built with the video feature, and the clips under $ONSET_DATA/falls.
+It needs ffmpeg, and the clips under $ONSET_DATA/falls.
 """
 
 import os
@@ -8,7 +8,7 @@ import subprocess
 import time
 
 from falls import FOLDER, gather, recipe
-from programs import call, frames, table
+from programs import ROOT, call, frames, table
 
 RATE = 30
 SIZES = ["342x256", "1280x720", "1920x1080"]
@@ -20,6 +20,16 @@ def cpu_seconds() -> float:
 
 
 def sections() -> dict[str, str]:
+    """Builds the programs with video, and then without, as the other benchmarks need them."""
+    build = ["cargo", "build", "--quiet", "--release", "--workspace"]
+    subprocess.run([*build, "--features=onset-cli/video,onset-train/video"], cwd=ROOT, check=True)
+    try:
+        return {"Video": frame_rates()}
+    finally:
+        subprocess.run(build, cwd=ROOT, check=True)
+
+
+def frame_rates() -> str:
     gather()
     bundle, rows = FOLDER / "speed.onset", []
     data = recipe("timm/resnet18.a1_in1k")
@@ -34,4 +44,4 @@ def sections() -> dict[str, str]:
         count = len(frames(bundle, video))
         cpu, wall = cpu_seconds() - before[0], time.monotonic() - before[1]
         rows.append([size, str(count), f"{1000 * cpu / count:.1f} ms", f"{count / wall:.1f}"])
-    return {"Video": table(["H.264", "Frames", "CPU time a frame", "Frames a second"], rows)}
+    return table(["H.264", "Frames", "CPU time a frame", "Frames a second"], rows)
