@@ -98,10 +98,8 @@ impl Explainer {
                 places.iter().for_each(|at| features[start + at] = f32::NAN);
             }
         }
-        let softmax = self.student.last_softmax(&features, &mut self.evidence);
-        // In f32 the likeliest class's share rounds to one long before the others' reach zero.
-        let sum: f64 = softmax.iter().copied().map(f64::from).sum();
-        (f64::from(softmax[class]) / sum).clamp(1e-12, 1.0 - 1e-12)
+        self.student.judge_last(&features, &mut self.evidence);
+        self.evidence.softmax().nth(class).expect("a class of the model").clamp(1e-12, 1.0 - 1e-12)
     }
 
     /// The parts whose removal, one after another, costs `class` the most, with the log odds that

@@ -138,16 +138,15 @@ impl Student {
         }
     }
 
-    /// The softmax for the last row of `features`, from a fresh history. The rows before it are not
-    /// judged, which spares most of their work and leaves the distances wrong until the next reset.
-    pub(crate) fn last_softmax(&mut self, features: &[f32], evidence: &mut Evidence) -> &[f32] {
+    /// Judges the last row of `features`, from a fresh history. The rows before it are not judged,
+    /// which spares most of their work and leaves only [`Evidence::softmax`] right until a reset.
+    pub(crate) fn judge_last(&mut self, features: &[f32], evidence: &mut Evidence) {
         self.reset();
         let mut earlier = features.chunks(self.features);
         let last = earlier.next_back();
         while self.advance(earlier.by_ref(), false) > 0 {}
         self.advance(last.into_iter(), true);
         self.conclude(0, evidence);
-        &self.logits[..self.classes]
     }
 
     /// What the distances of the frame just judged were measured on, for the trainer to fit them.
