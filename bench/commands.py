@@ -64,9 +64,7 @@ def least(command: list[object], folder: Path) -> Cost:
 
 def cells(costs: list[Cost]) -> list[str]:
     return [
-        f"{figure:,.{digits}f}"
-        for spent in costs
-        for figure, digits in [(1e3 * spent.seconds, 0), (spent.megabytes, 0)]
+        f"{figure:,.0f}" for spent in costs for figure in (1e3 * spent.seconds, spent.megabytes)
     ]
 
 
