@@ -4,12 +4,25 @@ use fearless_simd::{Level, Simd, f32x16, i8x64, i32x16, prelude::*};
 
 use super::vector::Line;
 
+/// The sums that the registers hold for a whole [`TILE`](super::TILE) of frames.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tiles {
+    /// Frames go one at a time.
+    None,
+    /// One vector's of a panel.
+    OfVectors,
+    /// A whole panel's.
+    OfPanels,
+}
+
 /// What differs between instruction sets.
 pub trait Isa: Simd {
     /// Whether [`Isa::dot4`] reads its input as unsigned bytes, which hold each value plus 128.
     const UNSIGNED_INPUT: bool = false;
-    /// Whether the registers hold a panel's sums for a whole [`TILE`](super::TILE) of frames.
-    const HAS_ROOM_FOR_TILES: bool = false;
+    /// Whether [`Isa::dot_panel`] reads each 4-bit weight's byte as unsigned, which adds 128 to it.
+    const UNSIGNED_HALVES: bool = false;
+    /// How frames share the loads of weights.
+    const TILES: Tiles = Tiles::None;
 
     /// The nearest integers, with ties to even.
     #[inline(always)]
@@ -78,33 +91,15 @@ pub(super) fn byte_in_line(row: usize, column: usize) -> usize {
 mod x86 {
     use std::arch::x86_64::*;
 
-    use fearless_simd::{Avx2, Avx512, Sse2, i8x64, i32x8, i32x16, kernel, prelude::*};
+    use fearless_simd::{Avx512, Sse2, i8x64, i32x16, kernel, prelude::*};
 
-    use super::Isa;
+    use super::{Isa, Tiles};
 
     impl Isa for Sse2 {}
 
-    impl Isa for Avx2 {
-        #[inline(always)]
-        fn dot4(self, sums: i32x16<Self>, weights: i8x64<Self>, input: i32) -> i32x16<Self> {
-            kernel!(
-                #[inline(always)]
-                fn half(avx2: Avx2, weights: __m256i, input: i32) -> i32x8<Avx2> {
-                    // Moving the input's sign onto the weights keeps the pair sums within 16 bits.
-                    let input = _mm256_set1_epi32(input);
-                    let signed = _mm256_sign_epi8(weights, input);
-                    let pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(input), signed);
-                    _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)).simd_into(avx2)
-                }
-            );
-            let (low, high) = weights.split();
-            sums + half(self, low.into(), input).combine(half(self, high.into(), input))
-        }
-    }
-
     impl Isa for Avx512 {
         const UNSIGNED_INPUT: bool = true;
-        const HAS_ROOM_FOR_TILES: bool = true;
+        const TILES: Tiles = Tiles::OfPanels;
 
         #[inline(always)]
         fn dot4(self, sums: i32x16<Self>, weights: i8x64<Self>, input: i32) -> i32x16<Self> {

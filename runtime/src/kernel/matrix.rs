@@ -9,9 +9,9 @@ use std::ops::Range;
 use bytemuck::Zeroable;
 use fearless_simd::{f32x16, i32x16, prelude::*};
 
-use super::isa::{Isa, byte_in_line};
+use super::isa::{Isa, Tiles, byte_in_line};
 use super::rounding::{Precision, quantise};
-use super::vector::{LANES, Line, Vector, load, padded, store, weigh_panel};
+use super::vector::{LANES, Line, Vector, load, padded, starts, store, weigh_panel};
 
 /// Outputs in a full panel.
 const PANEL: usize = 4 * LANES;
@@ -35,6 +35,8 @@ struct Integers {
     /// Room for each frame's quantised input, and its scale.
     inputs: Vec<i32>,
     input_scales: Vec<f32>,
+    /// -128·Σ input, which cancels the offset of unsigned weights.
+    input_offsets: Vec<i32>,
 }
 
 /// `y = W·x + b`
@@ -73,7 +75,29 @@ impl Integers {
             }
         }
         let (inputs, input_scales) = (vec![0; frames * bytes.len() / 4], vec![0.0; frames]);
-        Self { lines, has_halves, scales, offsets, inputs, input_scales }
+        Self {
+            lines,
+            has_halves,
+            scales,
+            offsets,
+            inputs,
+            input_scales,
+            input_offsets: vec![0; frames],
+        }
+    }
+
+    /// Quantises the first `frames` rows of `input`.
+    #[inline(always)]
+    fn take<I: Isa>(&mut self, isa: I, frames: usize, input: &[f32], width: usize) {
+        for (frame, scale) in self.input_scales[..frames].iter_mut().enumerate() {
+            let quantised = &mut self.inputs[frame * width / 4..][..width / 4];
+            *scale = quantise(isa, &input[frame * width..][..width], quantised);
+            if I::UNSIGNED_HALVES && self.has_halves {
+                let bytes: &[i8] = bytemuck::cast_slice(quantised);
+                self.input_offsets[frame] =
+                    -128 * bytes.iter().copied().map(i32::from).sum::<i32>();
+            }
+        }
     }
 
     /// Adds to `sums` the products of the panel at row `first` with the inputs from `frame` on.
@@ -100,8 +124,12 @@ impl Integers {
         let (scales, input_scales) = (&self.scales[first..], &self.input_scales[frame..][..M]);
         for at in 0..M {
             for (vector, sum) in sums[at].iter_mut().enumerate() {
+                let mut exact = exact[at][vector];
+                if I::UNSIGNED_HALVES {
+                    exact += self.input_offsets[frame + at];
+                }
                 let scale = load(isa, scales, vector * LANES) * input_scales[at];
-                *sum = exact[at][vector].to_float::<f32x16<I>>().mul_add_precise(scale, *sum);
+                *sum = exact.to_float::<f32x16<I>>().mul_add_precise(scale, *sum);
             }
         }
     }
@@ -143,15 +171,11 @@ impl Matrix {
         isa.vectorize(
             #[inline(always)]
             || {
-                if let Packed::Integers(Integers { inputs, input_scales, .. }) = &mut self.packed {
-                    let width = padded(self.columns);
-                    for (frame, scale) in input_scales[..frames].iter_mut().enumerate() {
-                        let row = &input[frame * width..][..width];
-                        *scale = quantise(isa, row, &mut inputs[frame * width / 4..]);
-                    }
+                if let Packed::Integers(integers) = &mut self.packed {
+                    integers.take(isa, frames, input, padded(self.columns));
                 }
                 let mut tiled = 0;
-                if I::HAS_ROOM_FOR_TILES && frames >= TILE {
+                if I::TILES != Tiles::None && frames >= TILE {
                     tiled = frames - frames % TILE;
                     self.multiply_tiles(isa, tiled, input, output);
                 }
@@ -164,8 +188,42 @@ impl Matrix {
     fn multiply_tiles<I: Isa>(&self, isa: I, frames: usize, input: &[f32], output: &mut [f32]) {
         isa.vectorize(
             #[inline(always)]
-            || self.multiply::<I, TILE>(isa, 0..frames, input, output),
+            || match (I::TILES, &self.packed) {
+                (Tiles::OfVectors, Packed::F32(weights)) => {
+                    self.multiply_by_vector(isa, weights, frames, input, output)
+                }
+                _ => self.multiply::<I, TILE>(isa, 0..frames, input, output),
+            },
         );
+    }
+
+    /// Takes whole tiles of frames through one vector of a panel at a time.
+    #[inline(always)]
+    fn multiply_by_vector<I: Isa>(
+        &self,
+        isa: I,
+        weights: &[f32],
+        frames: usize,
+        input: &[f32],
+        output: &mut [f32],
+    ) {
+        let (rows, columns, width) = (self.bias.len(), self.columns, padded(self.columns));
+        for row in starts(rows) {
+            let (first, stride) = place(row, rows, columns);
+            for frame in (0..frames).step_by(TILE) {
+                let inputs = rows_from::<_, TILE>(&input[frame * width..], width, columns);
+                let mut sums = [load(isa, &self.bias, row); TILE];
+                for column in 0..columns {
+                    let weights = load(isa, weights, first + column * stride);
+                    for (sum, input) in sums.iter_mut().zip(&inputs) {
+                        *sum = weights.mul_add_precise(input[column], *sum);
+                    }
+                }
+                for (at, sum) in sums.into_iter().enumerate() {
+                    store(sum, output, (frame + at) * rows + row);
+                }
+            }
+        }
     }
 
     /// Takes `frames` through each panel, `M` at a time.

@@ -63,15 +63,22 @@ fn products_match_the_reference_at_every_size() {
 }
 
 #[test]
-fn int8_sums_do_not_saturate() {
-    for sign in [1.0, -1.0] {
-        let output = agreed(|kernel| {
-            let mut output = [0.0; LANES];
-            let mut matrix = Matrix::new(&[1.0; 4096], &[0.0], Precision::Int8, 1);
-            with_isa!(kernel, isa => matrix.apply(isa, 1, &[sign; 4096], &mut output));
-            output[0]
-        });
-        assert!((output - sign * 4096.0).abs() < 0.01);
+fn integer_sums_do_not_saturate() {
+    const FRAMES: usize = TILE + 1;
+    let (rows, columns) = (128, 1040);
+    for precision in [Precision::Int8, Precision::Int4] {
+        for [weight, input] in [[1.0, 1.0], [1.0, -1.0], [-1.0, 1.0], [-1.0, -1.0]] {
+            let outputs = agreed(|kernel| {
+                let (weights, bias) = (vec![weight; rows * columns], vec![0.0; rows]);
+                let (inputs, mut outputs) =
+                    (vec![input; FRAMES * columns], vec![0.0; FRAMES * rows]);
+                let mut matrix = Matrix::new(&weights, &bias, precision, FRAMES);
+                with_isa!(kernel, isa => matrix.apply(isa, FRAMES, &inputs, &mut outputs));
+                outputs
+            });
+            let exact = weight * input * columns as f32;
+            assert!(outputs.iter().all(|output| (output - exact).abs() < 0.01), "{precision:?}");
+        }
     }
 }
 
