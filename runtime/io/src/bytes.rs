@@ -27,14 +27,12 @@ pub(crate) enum Coding {
 
 impl Coding {
     /// The number that the lowest `bits` bits of `raw` hold, where the others are zero.
-    #[inline]
+    #[inline(always)]
     pub fn number(self, raw: u64, bits: u32) -> f64 {
         match (self, bits) {
             (Self::Unsigned, _) | (_, 0) => raw as f64,
             (Self::Signed, _) => ((raw << (64 - bits)) as i64 >> (64 - bits)) as f64,
-            (Self::Float, 16) => half::f16::from_bits(raw as u16).into(),
-            (Self::Float, 32) => f32::from_bits(raw as u32).into(),
-            (Self::Float, _) => f64::from_bits(raw),
+            (Self::Float, _) => float(raw, bits),
         }
     }
 
@@ -42,6 +40,15 @@ impl Coding {
     #[inline]
     pub fn read(self, bytes: &[u8], is_big_endian: bool) -> f64 {
         self.number(whole(bytes, is_big_endian), 8 * bytes.len() as u32)
+    }
+}
+
+#[inline(never)] // It would keep the integers' way from being inlined.
+fn float(raw: u64, bits: u32) -> f64 {
+    match bits {
+        16 => half::f16::from_bits(raw as u16).into(),
+        32 => f32::from_bits(raw as u32).into(),
+        _ => f64::from_bits(raw),
     }
 }
 

@@ -31,15 +31,17 @@ impl Tally {
 
     #[inline]
     fn add(&mut self, time: Time, value: f64) {
-        let (last_time, last) = std::mem::replace(&mut self.last, (time, value));
-        if self.steps.len() < STEPS && time >= last_time && self.samples > 0 {
-            self.steps.push(time.saturating_sub(last_time));
-        }
         self.samples += 1;
-        self.counts_up &= value > last;
-        let [low, high] = self.range;
-        self.range =
-            [if value < low { value } else { low }, if value > high { value } else { high }];
+        if value < self.range[0] || value > self.range[1] {
+            self.range = [self.range[0].min(value), self.range[1].max(value)];
+        }
+        if self.steps.len() < STEPS || self.counts_up {
+            let (last_time, last) = std::mem::replace(&mut self.last, (time, value));
+            if self.steps.len() < STEPS && time >= last_time && self.samples > 1 {
+                self.steps.push(time.saturating_sub(last_time));
+            }
+            self.counts_up &= value > last;
+        }
     }
 }
 
@@ -79,8 +81,9 @@ impl Census {
 
     fn add(&mut self, values: &[Value]) {
         let [mut first, mut last] = self.span.unwrap_or([Time::MAX, Time::MIN]);
+        let tallies = &mut self.tallies[..];
         for value in values {
-            match self.tallies.get_mut(value.signal as usize) {
+            match tallies.get_mut(value.signal as usize) {
                 Some(tally) => tally.add(value.time, value.value),
                 None if value.signal == Value::GAP => continue,
                 None => self.restarts |= value.signal == Value::RESTART,

@@ -12,8 +12,8 @@ use crate::timeline::Pause;
 use crate::track::Track;
 use crate::{Result, Value};
 
-/// The most values that one read gives.
-const MOST: usize = 2048;
+/// The most values that one read gives. So few stay in the L1 cache through their mapping.
+const MOST: usize = 512;
 /// The longest that one read waits for a pipe.
 const PATIENCE: Time = SECOND / 10;
 

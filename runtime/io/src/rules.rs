@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use onset::{Manifest, SECOND, Time};
+use onset::{Manifest, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::Pattern;
@@ -35,11 +35,17 @@ impl TimeUnit {
 
     /// The unit's length.
     pub fn length(self) -> Time {
+        Time::pow(10, self.decimals() as u32)
+    }
+
+    /// The decimal places of the unit that a nanosecond takes.
+    #[inline]
+    pub(crate) fn decimals(self) -> usize {
         match self {
-            Self::S => SECOND,
-            Self::Ms => 1_000_000,
-            Self::Us => 1_000,
-            Self::Ns => 1,
+            Self::S => 9,
+            Self::Ms => 6,
+            Self::Us => 3,
+            Self::Ns => 0,
         }
     }
 }

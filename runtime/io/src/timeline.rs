@@ -89,16 +89,22 @@ impl Timeline {
         while self.checked < self.values.len()
             && let Some(mut clock) = self.clock.or_else(|| self.judge_first(pause))
         {
-            for value in &mut self.values[self.checked..] {
-                let time = value.time.saturating_add(self.shift);
+            let (mut checked, shift) = (self.checked, self.shift);
+            for value in &mut self.values[checked..] {
+                // Most values have the time of the one before.
+                if (value.time, shift) == (clock, 0) {
+                    checked += 1;
+                    continue;
+                }
+                let time = value.time.saturating_add(shift);
                 if !(-DISORDER..=lead).contains(&time.saturating_sub(clock)) {
                     break;
                 }
                 self.needs_sort |= time < clock;
                 (value.time, clock) = (time, clock.max(time));
-                self.checked += 1;
+                checked += 1;
             }
-            self.clock = Some(clock);
+            (self.clock, self.checked) = (Some(clock), checked);
             if self.checked < self.values.len() && !self.judge_leap(clock, pause, live) {
                 break;
             }

@@ -91,6 +91,10 @@ impl Framer {
         }
     }
 
+    pub(crate) fn channels(&self) -> usize {
+        self.channels.len()
+    }
+
     pub(crate) fn set_timeouts(&mut self, channels: &[Channel]) {
         for (held, channel) in self.channels.iter_mut().zip(channels) {
             held.set_timeout(channel.timeout);

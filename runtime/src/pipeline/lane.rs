@@ -31,6 +31,8 @@ pub struct Delivery {
     /// The samples since the lane's last delivery, by the model's channel numbers. One that came
     /// too late for its frame has the time from which it counted.
     pub samples: Vec<Input>,
+    /// How many samples each of the model's channels had since then, kept or not.
+    pub counts: Vec<u32>,
     /// From the source's read that closed the frame, until its result.
     pub latency: Duration,
     /// When that read was, in nanoseconds of the pipeline's life.
@@ -50,13 +52,19 @@ impl Delivery {
     }
 }
 
+/// What the next delivery will say of the samples.
+pub(super) struct Seen {
+    pub samples: Vec<Input>,
+    pub counts: Vec<u32>,
+}
+
 /// The feature thread's part of a detector.
 pub(super) struct Front {
     pub framer: Framer,
     pub extractor: Extractor,
     /// The model's number for each of the source's channels, unless they are the same.
     pub routes: Option<Vec<u16>>,
-    pub samples: Vec<Input>,
+    pub seen: Seen,
     /// Whether something was dropped since the last step that was sent.
     pub has_lost: bool,
     /// Whether a frame was dropped since the last one that was sent, which breaks the history.
@@ -93,10 +101,12 @@ impl Cargo {
             routes
         });
         let samples = || Vec::with_capacity(kept_samples);
+        let counts = vec![0; framer.channels()];
         let empty = |_| {
             Box::new(Delivery {
                 lane,
                 samples: samples(),
+                counts: counts.clone(),
                 latency: Duration::ZERO,
                 read_at: 0,
                 step: step.clone(),
@@ -106,7 +116,7 @@ impl Cargo {
             framer,
             extractor,
             routes,
-            samples: samples(),
+            seen: Seen { samples: samples(), counts: counts.clone() },
             has_lost: false,
             is_fresh: false,
         };

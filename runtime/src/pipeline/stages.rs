@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::capture::Shared;
-use super::lane::{Delivery, Front, Item};
+use super::lane::{Delivery, Front, Item, Seen};
 use super::queue::{Reader, Writer};
 use super::{BATCH, LANES};
 use crate::detector::Inference;
@@ -28,7 +28,7 @@ impl Pool<'_> {
         lane: usize,
         framed: Framed,
         extractor: &mut Extractor,
-        samples: &mut Vec<Input>,
+        seen: &mut Seen,
         is_fresh: bool,
     ) -> bool {
         let empty = &mut self.empty[lane];
@@ -40,8 +40,10 @@ impl Pool<'_> {
         delivery.step.fill(framed, extractor);
         delivery.step.result.fresh |= is_fresh;
         delivery.read_at = self.read_at;
-        std::mem::swap(&mut delivery.samples, samples);
-        samples.clear();
+        std::mem::swap(&mut delivery.samples, &mut seen.samples);
+        std::mem::swap(&mut delivery.counts, &mut seen.counts);
+        seen.samples.clear();
+        seen.counts.fill(0);
         self.full.push(Item::Step(delivery));
         self.has_sent = true;
         // A backbone's next frame takes long, and this one must not wait for it.
@@ -59,9 +61,13 @@ impl Front {
             if let Some(routes) = &self.routes {
                 *channel = routes.get(usize::from(*channel)).copied().unwrap_or(u16::MAX);
             }
-            if self.samples.len() < self.samples.capacity() && *channel != u16::MAX {
+            let Seen { samples, counts } = &mut self.seen;
+            if let Some(count) = counts.get_mut(usize::from(*channel)) {
+                *count = count.saturating_add(1);
+            }
+            if samples.len() < samples.capacity() && *channel != u16::MAX {
                 let time = self.framer.counts_from(*time);
-                self.samples.push(Input::Sample { time, channel: *channel, value: *value });
+                samples.push(Input::Sample { time, channel: *channel, value: *value });
             }
         }
         self.frame(lane, pool, |framer, mut sink| framer.push(input, &mut sink));
@@ -75,12 +81,12 @@ impl Front {
         pool: &mut Pool,
         act: impl FnOnce(&mut crate::framer::Framer, &mut dyn FnMut(Framed)),
     ) {
-        let Self { framer, extractor, samples, has_lost, is_fresh, .. } = self;
+        let Self { framer, extractor, seen, has_lost, is_fresh, .. } = self;
         let late = framer.late_samples();
         act(framer, &mut |framed| {
             *has_lost = *has_lost
-                && !pool.try_send(lane, Framed::Cut(EndReason::Gap), extractor, samples, false);
-            *has_lost = *has_lost || !pool.try_send(lane, framed, extractor, samples, *is_fresh);
+                && !pool.try_send(lane, Framed::Cut(EndReason::Gap), extractor, seen, false);
+            *has_lost = *has_lost || !pool.try_send(lane, framed, extractor, seen, *is_fresh);
             if let Framed::Frame(_) = framed {
                 *is_fresh = *has_lost;
                 pool.shared.dropped_frames.fetch_add(u64::from(*has_lost), Relaxed);

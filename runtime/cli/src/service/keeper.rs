@@ -186,7 +186,7 @@ impl<'a> Keeper<'a> {
         match Recording::open_with(&self.config.inputs, &model.manifest, &options) {
             Ok(recording) => {
                 recording.notes().iter().for_each(|note| self.log.tell("note", note));
-                Some(Ok((Loaded::new(model, detector, None), Inputs::new(recording))))
+                Some(Ok((Loaded::new(model, detector, None, self.config), Inputs::new(recording))))
             }
             Err(_) if stop.load(Ordering::Relaxed) => None,
             Err(error) if error.is_of_channels() && self.asks_anew(&model, &options.vehicle) => {
@@ -242,7 +242,9 @@ impl<'a> Keeper<'a> {
         let load = || {
             let (model, detector, vehicle) = self.prepare(&installed)?;
             let channels = asker.ask(&model.manifest.channels, vehicle).transpose()?;
-            anyhow::Ok(channels.map(|channels| Loaded::new(model, detector, Some(channels))))
+            anyhow::Ok(
+                channels.map(|channels| Loaded::new(model, detector, Some(channels), self.config)),
+            )
         };
         load().inspect_err(|error| self.fail(&installed, error)).ok()?
     }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use onset::pipeline::Delivery;
-use onset::{Input, Manifest, SECOND, Time, seconds};
+use onset::{Manifest, SECOND, Time, seconds};
 use onset_store::Installed;
 use serde::{Deserialize, Serialize};
 
@@ -71,12 +71,9 @@ impl Meter {
     }
 
     pub fn observe(&mut self, delivery: &Delivery) {
-        for input in &delivery.samples {
-            if let Input::Sample { channel, .. } = *input
-                && let Some(samples) = self.samples.get_mut(usize::from(channel))
-            {
-                (*samples, self.has_come[usize::from(channel)]) = (*samples + 1, true);
-            }
+        for (channel, &count) in delivery.counts.iter().enumerate() {
+            self.samples[channel] += u64::from(count);
+            self.has_come[channel] |= count > 0;
         }
         let Some(frame) = delivery.frame() else { return self.rates.fill(0.0) };
         if self.latencies.len() == TIMED {

@@ -144,23 +144,34 @@ pub fn parse_time(
 }
 
 /// Exact, where a float would blur a date's microseconds across a frame's edge.
-#[inline]
+#[inline(always)]
 pub(crate) fn decimal(cell: &[u8], unit: TimeUnit) -> Option<i128> {
-    let (sign, digits) = cell.strip_prefix(b"-").map_or((1, cell), |digits| (-1, digits));
-    let mark = digits.iter().position(|byte| b".,".contains(byte)).unwrap_or(digits.len());
-    let digit = |byte: &u8| byte.is_ascii_digit().then(|| u64::from(byte - b'0'));
-    let whole = digits[..mark]
-        .iter()
-        .try_fold(0u64, |sum, byte| sum.checked_mul(10)?.checked_add(digit(byte)?))?;
-    // In tenths of a nanosecond, to round on.
-    let (mut fraction, mut place) = (0, unit.length() as u64);
-    for byte in digits.iter().skip(mark + 1) {
-        fraction += digit(byte)? * place;
-        place /= 10;
+    const POWERS: [u32; 10] =
+        [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000, 1_000_000_000];
+    let digits = cell.strip_prefix(b"-").unwrap_or(cell);
+    let (whole, rest) = leading_digits(digits);
+    let fraction = match rest {
+        _ if !(1..=19).contains(&(digits.len() - rest.len())) => return None,
+        [b'.' | b',', fraction @ ..] | fraction @ [] => fraction,
+        _ => return None,
+    };
+    let (kept, finer) = fraction.split_at(fraction.len().min(unit.decimals()));
+    let (part, rest) = leading_digits(kept);
+    let rounding = u64::from(finer.first().is_some_and(|&digit| digit >= b'5'));
+    let part = part * u64::from(POWERS[unit.decimals() - kept.len()]) + rounding;
+    let time = i128::from(whole) * i128::from(POWERS[unit.decimals()]) + i128::from(part);
+    let is_number = rest.is_empty() && finer.iter().all(u8::is_ascii_digit);
+    is_number.then_some(if digits.len() < cell.len() { -time } else { time })
+}
+
+/// The number that `text` starts with, unless that has over 19 digits, and what follows it.
+#[inline(always)]
+fn leading_digits(mut text: &[u8]) -> (u64, &[u8]) {
+    let mut number = 0u64;
+    while let [digit @ b'0'..=b'9', rest @ ..] = text {
+        (number, text) = (number.wrapping_mul(10).wrapping_add(u64::from(digit - b'0')), rest);
     }
-    (mark > 0).then(|| {
-        sign * (i128::from(whole) * i128::from(unit.length()) + i128::from((fraction + 5) / 10))
-    })
+    (number, text)
 }
 
 fn formatted(cell: &[u8], format: &str) -> Option<i128> {
@@ -187,4 +198,30 @@ fn unusual(cell: &str, unit: TimeUnit) -> Option<i128> {
 
 fn since_midnight(time: civil::Time) -> i128 {
     time.duration_since(civil::Time::midnight()).as_nanos()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn decimals_are_exact_to_the_nearest_nanosecond() {
+        let cases = [
+            ("1700000000.123456", TimeUnit::S, Some(1_700_000_000_123_456_000)),
+            ("1700000000123456789", TimeUnit::Ns, Some(1_700_000_000_123_456_789)),
+            ("-0,0000000015", TimeUnit::S, Some(-2)),
+            ("0.99999999949", TimeUnit::S, Some(999_999_999)),
+            ("12.", TimeUnit::Ms, Some(12_000_000)),
+            ("1.2345", TimeUnit::Us, Some(1235)),
+            ("7.5", TimeUnit::Ns, Some(8)),
+        ];
+        for (cell, unit, time) in cases {
+            assert_eq!(decimal(cell.as_bytes(), unit), time, "{cell}");
+        }
+        for cell in
+            ["", "-", ".5", "1.2.3", "1e3", "1.5e3", "1.0000000001e3", "18446744073709551617"]
+        {
+            assert_eq!(decimal(cell.as_bytes(), TimeUnit::S), None, "{cell}");
+        }
+    }
 }

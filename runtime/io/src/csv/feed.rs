@@ -6,11 +6,12 @@ use onset::Time;
 use rustc_hash::FxHashMap;
 
 use super::number::is_number;
+use super::short::CELLS;
 use super::{Column, Next, Sheet, Table, key};
 use crate::error::Reach;
 use crate::feed::{Feed, Sink};
 use crate::mapping::Mapping;
-use crate::{Error, Result, Signal};
+use crate::{Error, Result, Signal, Value};
 
 /// What the columns of a long table are called.
 pub(super) const NAME: [&str; 12] = [
@@ -34,9 +35,18 @@ enum Shape {
     /// Each column's position and signal, and those of them that are read.
     Wide {
         all: Vec<(usize, u32)>,
-        read: Vec<(usize, u32)>,
+        read: Vec<Group>,
     },
     Long(Long),
+}
+
+/// Columns that are read together, and their signals.
+#[derive(Default)]
+struct Group {
+    columns: [usize; CELLS],
+    signals: heapless::Vec<u32, CELLS>,
+    /// Whether short numbers are worth looking for: it has three columns, and each row of this read had one.
+    is_short: bool,
 }
 
 struct Long {
@@ -86,17 +96,29 @@ impl TableFeed {
             let signal = Signal { is_minor, ..Signal::of_column(column, table.name()) };
             all.push((at, mapping.register(signal)?));
         }
-        Ok(Self { table, shape: Shape::Wide { read: Vec::with_capacity(all.len()), all } })
+        Ok(Self {
+            table,
+            shape: Shape::Wide { read: Vec::with_capacity(all.len().div_ceil(CELLS)), all },
+        })
     }
 
     fn read_rows(&mut self, sink: &mut Sink) -> Result<Next> {
         let Self { table, shape } = self;
         if let Shape::Wide { all, read } = shape {
             read.clear();
-            read.extend(all.iter().filter(|(_, signal)| sink.mapping.is_read(*signal)));
-            match read.last() {
-                Some(&(last, _)) => table.require(last),
-                None => return Ok(Next::End),
+            for &(column, signal) in all.iter().filter(|(_, signal)| sink.mapping.is_read(*signal))
+            {
+                if read.last().is_none_or(|group| group.signals.is_full()) {
+                    read.push(Group::default());
+                }
+                let group = read.last_mut().expect("one was added");
+                (group.columns[group.signals.len()], group.is_short) =
+                    (column, group.signals.len() > 1);
+                group.signals.extend([signal]);
+                table.require(column);
+            }
+            if read.is_empty() {
+                return Ok(Next::End);
             }
         }
         while sink.wants_more() {
@@ -106,14 +128,16 @@ impl TableFeed {
             }
             let (time, before) = (table.time(), sink.values.len());
             match shape {
-                Shape::Wide { read, .. } => put_cells(table.sheet(), read, time, sink)
+                Shape::Wide { read, .. } => read
+                    .iter_mut()
+                    .try_for_each(|group| group.put(table.sheet(), time, sink))
                     .inspect_err(|_| sink.values.truncate(before))?,
                 Shape::Long(long) => {
                     let signal = long.signal(table, sink.mapping)?;
                     match sink
                         .mapping
                         .is_read(signal)
-                        .then(|| put_cells(table.sheet(), &[(long.value, signal)], time, sink))
+                        .then(|| put_cell(table.sheet(), long.value, signal, time, sink))
                     {
                         // A long table may also have signals whose values are words.
                         Some(Err(error))
@@ -136,15 +160,37 @@ impl TableFeed {
     }
 }
 
-/// Puts the numbers of these columns, as these signals.
-#[inline(always)]
-fn put_cells(sheet: &mut Sheet, cells: &[(usize, u32)], time: Time, sink: &mut Sink) -> Result<()> {
-    for &(column, signal) in cells {
-        if let Some(value) = sheet.number(column)? {
-            sink.put(time, signal, value);
-        }
-    }
+#[inline]
+fn put_cell(
+    sheet: &mut Sheet,
+    column: usize,
+    signal: u32,
+    time: Time,
+    sink: &mut Sink,
+) -> Result<()> {
+    sheet.number(column)?.into_iter().for_each(|value| sink.put(time, signal, value));
     Ok(())
+}
+
+impl Group {
+    #[inline(always)]
+    fn put(&mut self, sheet: &mut Sheet, time: Time, sink: &mut Sink) -> Result<()> {
+        let numbers =
+            if self.is_short { sheet.short_numbers(&self.columns) } else { [f64::NAN; CELLS] };
+        let cells = self.signals.iter().zip(&numbers);
+        if cells.clone().fold(true, |all, (_, number)| all & !number.is_nan()) {
+            sink.values.extend(cells.map(|(&signal, &number)| Value::new(time, signal, number)));
+            return Ok(());
+        }
+        self.is_short = cells.clone().any(|(_, number)| !number.is_nan());
+        for ((&signal, &number), &column) in cells.zip(&self.columns) {
+            match number.is_nan() {
+                true => put_cell(sheet, column, signal, time, sink)?,
+                false => sink.put(time, signal, number),
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Long {

@@ -1,8 +1,10 @@
 //! Splits bytes into rows of cells, in fixed storage, resuming wherever the bytes ran out.
 
 use csv_core::ReadRecordResult;
+use fearless_simd::{Simd, prelude::*, u8x64};
+use onset::{Kernel, with_isa};
 
-use crate::bytes::mask;
+use super::short::{self, CELLS};
 
 /// The longest row.
 pub(super) const MAX_ROW_BYTES: usize = 1 << 20;
@@ -21,6 +23,7 @@ pub enum Next {
 }
 
 pub(super) struct Rows {
+    kernel: Kernel,
     parser: csv_core::Reader,
     delimiter: u8,
     /// The bytes between two cells: one if the row was copied whole, and none if it was parsed.
@@ -42,6 +45,7 @@ pub(super) struct Rows {
 impl Rows {
     pub fn new(delimiter: u8) -> Self {
         Self {
+            kernel: Kernel::best(),
             parser: csv_core::ReaderBuilder::new().delimiter(delimiter).build(),
             delimiter,
             between: 0,
@@ -61,7 +65,7 @@ impl Rows {
     pub fn read(&mut self, input: &mut &[u8]) -> Result<Next, &'static str> {
         if !self.is_parsing {
             self.previous_line = self.line;
-            if !self.merges && self.read_plain(input) {
+            if !self.merges && with_isa!(self.kernel, isa => self.read_plain(isa, input)) {
                 return Ok(Next::Row);
             }
         }
@@ -94,26 +98,37 @@ impl Rows {
     }
 
     /// Takes a whole row that has no quote, which most have not, several times faster than the parser.
-    #[inline]
-    fn read_plain(&mut self, input: &mut &[u8]) -> bool {
-        let Some(length) = memchr::memchr3(b'\n', b'\r', b'"', input) else { return false };
-        let ending = match input[length..] {
-            [b'\n', ..] => 1,
-            [b'\r', b'\n', ..] => 2,
-            _ => return false,
-        };
-        if length == 0 || length >= MAX_CELLS {
-            return false;
-        }
-        let (row, ends, mut cells) = (&input[..length], &mut self.ends[..MAX_CELLS], 0);
-        self.bytes[..length].copy_from_slice(row);
-        for (start, part) in (0..length).step_by(64).zip(self.bytes.as_chunks().0) {
-            let mut found = positions(part, self.delimiter) & mask((length - start).min(64) as u32);
+    #[inline(always)]
+    fn read_plain<S: Simd>(&mut self, simd: S, input: &mut &[u8]) -> bool {
+        let (ends, mut cells, mut start) = (&mut self.ends[..MAX_CELLS], 0, 0);
+        let length = loop {
+            // Quotes after the input's end leave a row that goes on to the parser.
+            let mut padded = [b'"'; 64];
+            let block = input[start..].first_chunk().unwrap_or_else(|| {
+                padded[..input.len() - start].copy_from_slice(&input[start..]);
+                &padded
+            });
+            let block = u8x64::load_array_ref(simd, block);
+            block.store_slice(&mut self.bytes[start..][..64]);
+            let stops = block.simd_eq(b'\n') | block.simd_eq(b'\r') | block.simd_eq(b'"');
+            let stops = stops.to_bitmask();
+            let mut found =
+                block.simd_eq(self.delimiter).to_bitmask() & stops.wrapping_sub(1) & !stops;
             while found != 0 {
                 ends[cells % MAX_CELLS] = start + found.trailing_zeros() as usize;
                 (cells, found) = (cells + 1, found & (found - 1));
             }
-        }
+            start += stops.trailing_zeros() as usize;
+            if stops != 0 || start >= MAX_CELLS {
+                break start;
+            }
+        };
+        let ending = match input[length..] {
+            _ if length == 0 || length >= MAX_CELLS => return false,
+            [b'\n', ..] => 1,
+            [b'\r', b'\n', ..] => 2,
+            _ => return false,
+        };
         ends[cells] = length;
         (self.cells, self.between, self.line) = (cells + 1, 1, self.parser.line());
         self.parser.set_line(self.line + 1);
@@ -167,12 +182,21 @@ impl Rows {
         self.bytes[start..self.ends[index]].trim_ascii()
     }
 
-    /// A cell's number, if it is a [short](super::short) one with no padding.
-    #[inline(always)]
-    pub fn short_number(&self, index: usize) -> Option<f64> {
-        let ends = &self.ends[..self.cells];
-        let start = ends.get(index.wrapping_sub(1)).map_or(0, |end| end + self.between);
-        super::short::parse(self.bytes.get(start..)?.first_chunk()?, ends.get(index)? - start)
+    /// The numbers of the cells at `indices`, with NaN for each that is not a [short] one with no padding.
+    #[inline]
+    pub fn short_numbers(&self, indices: &[usize; CELLS], mark: u8) -> [f64; CELLS] {
+        with_isa!(self.kernel, isa => {
+            let (ends, mut cells) = (&self.ends[..self.cells], [(&[0; 9], 0); CELLS]);
+            for (cell, &index) in cells.iter_mut().zip(indices) {
+                let start = ends.get(index.wrapping_sub(1)).map_or(0, |end| end + self.between);
+                if let Some(end) = ends.get(index)
+                    && let Some(bytes) = self.bytes.get(start..).and_then(<[u8]>::first_chunk)
+                {
+                    *cell = (bytes, end - start);
+                }
+            }
+            short::parse(isa, &cells, mark)
+        })
     }
 
     pub fn cells(&self) -> impl Iterator<Item = &[u8]> {
@@ -183,13 +207,4 @@ impl Rows {
     pub fn is_blank(&self) -> bool {
         self.cells().all(<[u8]>::is_empty)
     }
-}
-
-/// A bit for each of `bytes` that is `wanted`. The compiler makes vector compares of it.
-#[inline(always)]
-fn positions(bytes: &[u8; 64], wanted: u8) -> u64 {
-    let equal = bytes.map(|byte| u8::from(byte == wanted));
-    let packed =
-        |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-    equal.as_chunks().0.iter().rfold(0, |bits, eight| bits << 8 | packed(eight))
 }

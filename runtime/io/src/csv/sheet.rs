@@ -7,6 +7,7 @@ use super::Column;
 use super::layout::{Header, Layout, is_comment};
 use super::number::Decimal;
 use super::rows::{MAX_ROW_BYTES, Next, Rows};
+use super::short::CELLS;
 use crate::{Error, Result, Stream};
 
 const BUFFER: usize = 1 << 16;
@@ -115,10 +116,11 @@ impl Sheet {
     }
 
     fn is_filler(&self) -> bool {
-        is_comment(self.rows.cells())
-            || self.rows.is_blank()
-            || self.rows.short_number(0).is_none()
-                && self.rows.cells().eq(self.layout.header.iter().map(String::as_bytes))
+        let header = self.layout.header.iter().map(String::as_bytes);
+        match self.rows.cell(0) {
+            [b'#', ..] | [] if is_comment(self.rows.cells()) || self.rows.is_blank() => true,
+            first => header.clone().next() == Some(first) && self.rows.cells().eq(header),
+        }
     }
 
     fn check_width(&self) -> Result<()> {
@@ -155,16 +157,14 @@ impl Sheet {
     }
 
     /// A cell of this row as a number, or `None` if it is empty or marked as missing.
-    #[inline(always)]
     pub fn number(&mut self, column: usize) -> Result<Option<f64>> {
-        match self.rows.short_number(column) {
-            Some(value) if self.decimal != Decimal::Comma => Ok(Some(value)),
-            _ => self.any_number(column),
-        }
+        self.decimal.number(self.rows.cell(column)).map_err(|cause| self.error_in(column, cause))
     }
 
-    fn any_number(&mut self, column: usize) -> Result<Option<f64>> {
-        self.decimal.number(self.rows.cell(column)).map_err(|cause| self.error_in(column, cause))
+    /// What [`Sheet::number`] would give for the plainest of these cells, and NaN for the others.
+    #[inline]
+    pub(super) fn short_numbers(&self, columns: &[usize; CELLS]) -> [f64; CELLS] {
+        self.rows.short_numbers(columns, if self.decimal == Decimal::Comma { b',' } else { b'.' })
     }
 
     /// Whether a column's first rows are numbers, or else all missing.

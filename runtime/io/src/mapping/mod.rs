@@ -223,12 +223,14 @@ impl Mapping {
             self.route(value, out)?;
             let shortcuts =
                 if self.started == self.targets.len() { &self.shortcuts[..] } else { &[] };
-            let before = out.len();
-            out.extend(rest.iter().map_while(|value| {
-                let (at, conversion) = shortcuts.get(value.signal as usize)?.as_ref()?;
-                Some(Value::new(value.time, *at, conversion.apply(value.value)))
+            let shortcut = |value: &Value| shortcuts.get(value.signal as usize)?.as_ref();
+            let plain = rest.iter().take_while(|value| shortcut(value).is_some()).count();
+            // With the count known, nothing is checked for room.
+            out.extend(rest[..plain].iter().map(|value| {
+                let (at, conversion) = shortcut(value).expect("it was counted");
+                Value::new(value.time, *at, conversion.apply(value.value))
             }));
-            values = &rest[out.len() - before..];
+            values = &rest[plain..];
         }
         Ok(())
     }
