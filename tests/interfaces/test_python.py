@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onset
 import pandas as pd
+import polars
+import pyarrow
 import pytest
 from built import BUILT, DRIVE, MODEL, ONSET, ROOT, json_lines, narrowed, of_tables, run, split
 
@@ -63,6 +65,13 @@ def test_units_in_names_are_converted(model, table):
     in_kmh = table.assign(speed=table.speed * 3.6).rename(columns={"speed": "speed (km/h)"})
     found, plain = (model.score(table.index, it).probabilities for it in (in_kmh, table))
     assert np.allclose(found, plain, atol=1e-4)
+
+
+def test_other_libraries_tables_are_read_by_name(model, table):
+    turned, plain = table[table.columns[::-1]], model.score(table.index, table).probabilities
+    columns = {name: turned[name].to_numpy() for name in turned}
+    for other in (polars.DataFrame(columns), pyarrow.table(columns), turned.to_records(index=False)):
+        assert np.array_equal(model.score(table.index, other).probabilities, plain)
 
 
 def test_features_give_the_results_of_run(feature_model, tmp_path):

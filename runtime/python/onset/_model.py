@@ -33,12 +33,13 @@ class Model(_native.Model):
     def score(self, t: ArrayLike, values: Any) -> Scores:
         """Scores one recording, whose rows are at the times `t`: seconds, dates or durations.
 
-        `values` is a DataFrame or a dict, whose columns are found by name and converted from the
+        `values` is a table or a dict, whose columns are found by name and converted from the
         units in their names, or an array with a column for each of `channels`. NaN is no sample.
         """
         if not self.channels:
             raise Error("this model reads features; use score_features")
-        columns = self._named(values) if hasattr(values, "keys") else self._ordered(values)
+        names = _names(values)
+        columns = self._ordered(values) if names is None else self._named(values, names)
         return Scores(self.classes, self._score_columns(_times(t), columns))
 
     def score_features(self, features: ArrayLike) -> Scores:
@@ -53,8 +54,7 @@ class Model(_native.Model):
         name = os.fsencode(path).decode(errors="replace")
         return Scores(self.classes, self._score_log(name, [path, *more]))
 
-    def _named(self, table: Any) -> list[tuple[int, NDArray[np.float64]]]:
-        names = list(table.keys())
+    def _named(self, table: Any, names: list[Any]) -> list[tuple[int, NDArray[np.float64]]]:
         columns = []
         for channel, at, factor, offset in self._match([str(name) for name in names]):
             column = _numbers(table[names[at]], f"column {names[at]!r}", dimensions=1)
@@ -67,6 +67,15 @@ class Model(_native.Model):
         if rows.shape[1] != len(self.channels):
             raise Error(f"values has {rows.shape[1]} columns; the model reads {self.channels}")
         return list(enumerate(rows.T))
+
+
+def _names(table: Any) -> list[Any] | None:
+    """The columns of a dict, of a table of pandas, Arrow or Polars, or of a structured array."""
+    if hasattr(table, "keys"):
+        return list(table.keys())
+    fields = getattr(getattr(table, "dtype", None), "names", None)
+    names = fields or getattr(table, "column_names", None) or getattr(table, "columns", None)
+    return None if names is None else list(names)
 
 
 def _numbers(values: ArrayLike, name: str, dimensions: int) -> NDArray[np.float64]:
