@@ -44,6 +44,8 @@ fn bad_files_are_named_and_cost_only_themselves() {
     folder.write("logs/empty.csv", "");
     folder.write("logs/other.csv", "time (s),x\n0,1\n1,2\n");
     folder.write("logs/cut\x1b[2J.mcap", b"\x89MCAP0\r\n\x01");
+    folder.write("logs/bag/metadata.yaml", "");
+    folder.write("logs/bag/bag_0.db3", "SQLite format 3\0");
     let made = std::process::Command::new("mkfifo").arg(folder.path("logs/pipe.csv")).status();
     assert!(made.unwrap().success());
     let [listed, told] = folder.run("onset scan DRIVING logs");
@@ -52,7 +54,8 @@ fn bad_files_are_named_and_cost_only_themselves() {
         "missing the channels",
         ".mcap",
         "pipe.csv",
-        "3 logs scored, 0 known, 4 skipped",
+        "bag_0.db3",
+        "3 logs scored, 0 known, 5 skipped",
     ] {
         assert!(told.contains(words), "{words}: {told}");
     }
@@ -74,6 +77,17 @@ fn a_scan_resumes_after_a_torn_journal_and_notices_changes() {
     folder.write("profile.toml", "[channel.speed]\nscale = 2\n");
     let [_, told] = folder.run("onset scan DRIVING logs --profile profile.toml");
     assert!(told.contains("3 logs scored, 0 known"), "{told}");
+}
+
+#[test]
+fn a_log_of_the_same_name_size_and_date_is_not_taken_as_known() {
+    let (folder, drive) = (Folder::new(), fs::read_to_string(DRIVE).unwrap());
+    for (name, text) in [("a", drive.clone()), ("b", drive.replacen("23.33", "23.34", 1))] {
+        folder.write(&format!("{name}/log.csv"), text);
+        let file = fs::File::open(folder.path(&format!("{name}/log.csv"))).unwrap();
+        file.set_modified(std::time::UNIX_EPOCH).unwrap();
+        assert!(folder.run(&format!("onset scan DRIVING {name}"))[1].contains("1 logs scored"));
+    }
 }
 
 #[test]

@@ -9,6 +9,8 @@ use crate::listing::{is_hidden, is_labels, name_of, walk};
 use crate::{Error, FileRule, Pattern, Result};
 
 const EXTENSIONS: [&str; 8] = ["csv", "tsv", "log", "asc", "blf", "mf4", "mcap", "npy"];
+/// Logs that cannot be read as they are. They are listed too, so that each fails by name.
+const PACKED: [&str; 6] = ["db3", "gz", "xz", "zip", "zst", "zstd"];
 /// What makes a folder one ROS 2 bag.
 const BAG: &str = "metadata.yaml";
 
@@ -40,7 +42,7 @@ pub fn find(root: &Path, rules: &[FileRule]) -> Result<Vec<Log>> {
                 logs.resize(logs.len().max(at + 1), vec![None; rules.len()]);
                 logs[at][rule] = Some(path);
             }
-            None if !path.is_dir() && !EXTENSIONS.iter().any(has_extension) => {}
+            None if !path.is_dir() && !EXTENSIONS.iter().chain(&PACKED).any(has_extension) => {}
             _ => logs.push(vec![Some(path)]),
         }
     }

@@ -1,7 +1,8 @@
 //! One model and one vehicle, ready to score any number of recordings at once.
 
 use std::cell::RefCell;
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -112,14 +113,22 @@ impl Scorer {
         folder::find(root, if own.is_empty() { &trained.files } else { own })
     }
 
-    /// Changes with the [digest](Self::digest), the log's name, or the size or date of a file of it.
+    /// Changes with the [digest](Self::digest), the log's name, or the size, date or first bytes of
+    /// a file of it. A logger with no clock gives all its files one size and date.
     pub fn fingerprint(&self, log: &Log) -> String {
         let mut hash = Sha256::new_with_prefix(&self.digest);
         hash.update(&log.name);
         for path in &log.paths {
             for file in crate::ros::files_of(path).unwrap_or_else(|_| vec![path.clone()]) {
-                let facts = fs::metadata(file).map(|it| (it.len(), it.mtime(), it.mtime_nsec()));
-                hash.update(format!("{:?}", facts.ok()));
+                // Opening a pipe would wait.
+                let Some(facts) = fs::metadata(&file).ok().filter(|it| it.is_file()) else {
+                    continue;
+                };
+                hash.update(format!("{:?}", (facts.len(), facts.mtime(), facts.mtime_nsec())));
+                let mut start = Vec::new();
+                let _ =
+                    File::open(file).and_then(|file| file.take(1 << 16).read_to_end(&mut start));
+                hash.update(start);
             }
         }
         short(hash)
