@@ -229,7 +229,8 @@ impl Detector {
     }
 
     /// Takes the frame that ends at `time` as features computed elsewhere, in place of samples.
-    /// One that is not finite makes the frame unhealthy.
+    /// One that is not finite makes the frame unhealthy. Ticks close no such frame, so push an
+    /// [`Input::Gap`] when the next is overdue.
     ///
     /// # Panics
     /// If the number of features is not the model's.
@@ -241,9 +242,14 @@ impl Detector {
     }
 
     /// Ends the recording and its open action. The next input starts a fresh history.
-    pub fn finish(&mut self, mut sink: impl FnMut(Output)) {
+    pub fn finish(&mut self, sink: impl FnMut(Output)) {
+        self.end(EndReason::EndOfInput, sink);
+    }
+
+    /// As [`Detector::finish`], with the reason that the open action is given.
+    pub fn end(&mut self, reason: EndReason, mut sink: impl FnMut(Output)) {
         let Self { framer, extractor, inference, step, .. } = self;
-        framer.finish(EndReason::EndOfInput, &mut |framed| {
+        framer.finish(reason, &mut |framed| {
             step.fill(framed, extractor);
             inference.decide(&mut [&mut *step]);
             step.deliver(&mut sink);

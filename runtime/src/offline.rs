@@ -2,7 +2,7 @@
 
 use crate::detector::{Inference, Step};
 use crate::student::LONGEST_BURST;
-use crate::{Detector, Input, Output, Time};
+use crate::{Detector, EndReason, Input, Output, Time};
 
 /// Gives what a [`Detector`] would, to the bit and in the same order, but holds frames back to judge
 /// them together. A large model is then several times faster. Dropping it ends the recording, and
@@ -11,6 +11,7 @@ pub struct Offline<'a, S: FnMut(Output)> {
     detector: &'a mut Detector,
     waiting: Waiting<S>,
     is_fresh: bool,
+    reason: EndReason,
 }
 
 struct Waiting<S> {
@@ -39,7 +40,12 @@ impl Detector {
     /// Takes the rest of a stored recording, whose outputs go to `sink`. This allocates.
     pub fn offline<S: FnMut(Output)>(&mut self, sink: S) -> Offline<'_, S> {
         let waiting = Waiting { steps: vec![self.step.clone(); LONGEST_BURST], count: 0, sink };
-        Offline { is_fresh: self.step.cut.is_some(), detector: self, waiting }
+        Offline {
+            is_fresh: self.step.cut.is_some(),
+            detector: self,
+            waiting,
+            reason: EndReason::EndOfInput,
+        }
     }
 }
 
@@ -59,6 +65,11 @@ impl<S: FnMut(Output)> Offline<'_, S> {
         let fill = |step: &mut Step| step.fill_with(time, features, is_fresh);
         self.waiting.add(&mut self.detector.inference, fill);
     }
+
+    /// As [`Detector::end`].
+    pub fn end(mut self, reason: EndReason) {
+        self.reason = reason;
+    }
 }
 
 impl<S: FnMut(Output)> Drop for Offline<'_, S> {
@@ -66,7 +77,7 @@ impl<S: FnMut(Output)> Drop for Offline<'_, S> {
         // The sink may be what panicked.
         if !std::thread::panicking() {
             self.waiting.deliver(&mut self.detector.inference);
-            self.detector.finish(&mut self.waiting.sink);
+            self.detector.end(self.reason, &mut self.waiting.sink);
         }
     }
 }

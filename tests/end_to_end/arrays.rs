@@ -1,5 +1,9 @@
 //! Generated files in the research layouts, read through the recipes in `models/`.
 
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
 use serde_json::{Value, json};
 
 use crate::programs::*;
@@ -155,4 +159,42 @@ fn extracted_frames_are_a_layout_that_fit_reads_with_the_same_parts() {
     assert!(from_drives.len() == 9 && counts("frames") == from_drives);
     assert!(folder.read("frames/augmented/real.npy").len() > 4 * 1000);
     folder.refuses("onset-train extract drives --out frames", &["frames", "not empty"]);
+}
+
+const FEATURE_MODEL: &str = "onset bench --shape sensor --seconds 0 --save model.onset";
+
+#[test]
+fn a_pipe_of_features_shows_its_silence_and_can_be_stopped() {
+    let folder = Folder::new();
+    folder.run(FEATURE_MODEL);
+    let mut run = folder.command("onset run model.onset features:- --json --mcap run.mcap");
+    let mut run = run.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut pipe = run.stdin.take().unwrap();
+    // It begins as text in UTF-16 would.
+    pipe.write_all(&[0xFF, 0xFE, 0, 0].repeat(3 * 40)).unwrap();
+    let mut lines = BufReader::new(run.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let silence: Value =
+        serde_json::from_str(&lines.find(|line| line.contains("no data")).unwrap()).unwrap();
+    assert_eq!(silence["t"], 0.6);
+    assert!(
+        Command::new("sh").args(["-c", &format!("kill {}", run.id())]).status().unwrap().success()
+    );
+    assert!(run.wait().unwrap().success() && folder.read("run.mcap").ends_with(b"\x89MCAP0\r\n"));
+}
+
+#[test]
+fn stored_features_are_played_in_real_time_only_if_asked() {
+    let (folder, rows) = (Folder::new(), vec![0; 4 * 40 * 4]);
+    folder.run(FEATURE_MODEL);
+    folder.write("rows.npy", npy("<f4", "4, 40", rows.iter().copied()));
+    folder.write("rows", rows);
+    let expected = folder.run("onset run model.onset rows.npy --frames");
+    for input in ["rows.npy", "features:rows"] {
+        let start = Instant::now();
+        assert_eq!(
+            folder.run(&format!("onset run model.onset {input} --frames --realtime")),
+            expected
+        );
+        assert!(start.elapsed() >= Duration::from_millis(600));
+    }
 }

@@ -84,6 +84,26 @@ fn labels_in_any_place_give_the_same_bundle() {
 }
 
 #[test]
+fn no_label_is_left_out_unsaid() {
+    let folder = with(unlabelled);
+    let rows: String = (0..6).map(|seed| format!("{seed},110,120,lift\n")).collect();
+    folder.write("data/labels.csv", format!("file,start,end,label\n{rows},125,130,drop\n"));
+    folder.refuses(FIT, &["labels.csv, line 8", "names no recording"]);
+    folder.write("data/labels.csv", format!("file,start,end,label\n{rows}55,125,130,drop\n"));
+    let told = &folder.run(FIT)[1];
+    assert!(told.contains("left out the labels of") && told.contains("line 8"), "{told}");
+    folder.write("data/labels.json", r#"[{"annotations": []}]"#);
+    folder.refuses(FIT, &["labels.csv and labels.json"]);
+}
+
+#[test]
+fn signals_passes_over_labels_that_begin_late() {
+    let folder = with(labelled);
+    let signals = folder.json("onset signals data/0.csv --json");
+    assert!(signals.len() == 1 && signals[0]["name"] == "force");
+}
+
+#[test]
 fn labels_are_renamed_ranked_and_ignored() {
     let folder = with(|folder, seed| {
         unlabelled(folder, seed);

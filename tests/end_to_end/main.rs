@@ -1,6 +1,7 @@
 //! Both programs, as their users run them.
 
 mod arrays;
+mod blame;
 mod data;
 mod field;
 mod logs;

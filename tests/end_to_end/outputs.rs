@@ -1,6 +1,10 @@
 //! What the outputs refuse. `tests/interfaces` reads what they write with other projects' readers.
 
+use std::io::Write;
+use std::process::Stdio;
+
 use crate::programs::*;
+use crate::service::wait_until;
 
 #[test]
 fn an_mcap_file_is_neither_overwritten_nor_left_empty() {
@@ -10,6 +14,27 @@ fn an_mcap_file_is_neither_overwritten_nor_left_empty() {
     let written = folder.read("run.mcap");
     folder.refuses("onset run DRIVING DRIVE --mcap run.mcap", &["run.mcap", "exists"]);
     assert!(folder.read("run.mcap") == written && written.ends_with(b"\x89MCAP0\r\n"));
+}
+
+#[test]
+fn an_mcap_file_is_written_while_its_source_is_silent() {
+    let folder = Folder::new();
+    let mut run = folder.command("onset run DRIVING - --mcap run.mcap");
+    let mut run = run.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    run.stdin.as_mut().unwrap().write_all(&folder.read(DRIVE)[..2000]).unwrap();
+    wait_until("a chunk", || folder.path("run.mcap").metadata().is_ok_and(|it| it.len() > 2000));
+    assert!(run.wait().unwrap().success());
+}
+
+#[test]
+fn a_password_is_not_printed() {
+    for input in ["rtsp://me:secret@127.0.0.1:1/x", "gst:rtsp://me:secret@127.0.0.1:1/x"] {
+        for line in [format!("onset signals {input}"), format!("onset run DRIVING {input}")] {
+            let told = Folder::new().command(&line).output().unwrap().stderr;
+            let told = String::from_utf8(told).unwrap();
+            assert!(told.contains("camera") && !told.contains("secret"), "{told}");
+        }
+    }
 }
 
 #[test]

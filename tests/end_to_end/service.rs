@@ -16,7 +16,7 @@ use crate::programs::*;
 
 pub const PIPED: &str = "inputs = [\"-\"]\nframes = true\n";
 
-fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
         assert!(start.elapsed() < Duration::from_secs(60), "never: {what}");
@@ -69,7 +69,7 @@ impl Service {
     }
 
     /// Plays on slowly, until `holds` is true of the status.
-    fn play_until(
+    pub fn play_until(
         &mut self,
         folder: &Folder,
         (text, rate): (&str, usize),
@@ -102,7 +102,7 @@ impl Service {
     }
 }
 
-fn answers(number: u32) -> impl Fn(&Value) -> bool {
+pub fn answers(number: u32) -> impl Fn(&Value) -> bool {
     move |status| status["service"]["answering"]["release"]["number"] == number
 }
 

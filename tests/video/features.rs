@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 
-use crate::clips::{TRAINED, convert, encode};
+use crate::clips::{RATE, TRAINED, convert, encode};
 use crate::programs::Folder;
 
 /// The values of a `.npy` file of 32-bit floats.
@@ -85,6 +85,23 @@ fn extraction_resumes_and_its_features_give_what_the_video_gives() {
     assert_eq!(folder.run(&run("features:rows")), expected);
     folder.write("rows", &rows[..3000]);
     folder.refuses(&run("features:rows"), &["within a row of 569"]);
+}
+
+#[test]
+fn labels_count_from_the_video_where_they_would_also_fit_the_sensors_clock() {
+    let folder = Folder::new();
+    encode(&folder, "-pix_fmt yuv420p a.mp4", [32, 32], 80 * RATE, |at, x, _| {
+        [(at + 8 * x) as u8; 3]
+    });
+    folder.write("data/a.mp4", folder.read("a.mp4"));
+    let rows = (0..800).map(|row| format!("{},{}\n", 61.0 + f64::from(row) / 10.0, row % 7));
+    folder.write("data/a.csv", format!("time (s),load\n{}", rows.collect::<String>()));
+    folder.write("data/a.labels.csv", "start,end,label\n70,72,push\n");
+    folder.write("data/recipe.toml", "[video]\nbackbone = \"none\"\ncache = \"../cache\"\n");
+    folder.run("onset-train extract data --out out");
+    let targets = array(&folder, "out/target_perframe/a.npy");
+    let first = targets.chunks(2).position(|classes| classes[1] == 1.0).unwrap();
+    assert!(first.abs_diff(70 * 5) <= 1, "{first}");
 }
 
 #[test]

@@ -36,6 +36,18 @@ fn a_variable_rate_moves_no_event() {
 }
 
 #[test]
+fn pictures_may_change_size() {
+    let (folder, test) = (Folder::new(), TRAINED.path("test.mp4").display().to_string());
+    convert(&folder, &format!("-i {test} -t 5 -bf 0 a.h264"));
+    convert(&folder, &format!("-ss 5 -i {test} -bf 0 -vf scale=256:192 b.h264"));
+    folder.write("both.h264", [folder.read("a.h264"), folder.read("b.h264")].concat());
+    convert(&folder, &format!("-r {RATE} -i both.h264 -c copy both.ts"));
+    let lines =
+        folder.json(&format!("onset run {} both.ts --json", TRAINED.path("model.onset").display()));
+    assert_eq!(starts(&lines), ["right", "left"]);
+}
+
+#[test]
 fn frozen_black_and_absent_pictures_show_in_health() {
     let filters = [
         r"loop=loop=60:size=1:start=15,setpts=N/15/TB",

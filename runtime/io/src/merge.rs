@@ -8,7 +8,7 @@ use crate::liveness::Liveness;
 use crate::mapping::Mapping;
 use crate::rest::Rest;
 use crate::stream::wait_for;
-use crate::timeline::Pause;
+use crate::timeline::{Pause, YEAR};
 use crate::track::Track;
 use crate::{Result, Value};
 
@@ -16,8 +16,6 @@ use crate::{Result, Value};
 const MOST: usize = 512;
 /// The longest that one read waits for a pipe.
 const PATIENCE: Time = SECOND / 10;
-
-const YEAR: u64 = 365 * 24 * 3600 * SECOND as u64;
 
 pub(crate) struct Merge {
     pub tracks: Vec<Track>,
@@ -65,7 +63,7 @@ impl Merge {
         let is_apart = starts()
             .max()
             .zip(starts().min())
-            .is_some_and(|(last, first)| last.abs_diff(first) > YEAR);
+            .is_some_and(|(last, first)| last.abs_diff(first) > YEAR as u64);
         let apart = is_apart
             .then(|| "the inputs start over a year apart, so they are not on one clock".into());
         self.tracks.iter().flat_map(Track::warnings).chain(apart).collect()

@@ -51,11 +51,8 @@ impl Reader {
         wishes: Wishes,
         options: &Options,
     ) -> Result<Self> {
-        let own = Reading { files: options.vehicle.file_rules().into() };
-        let reading = if own.files.is_empty() { reading } else { &own };
-        let ruled =
-            |(at, path): (usize, &PathBuf)| (path.clone(), reading.rule_for(path, at, paths.len()));
-        Self::open_ruled(&paths.iter().enumerate().map(ruled).collect::<Vec<_>>(), wishes, options)
+        let rules = options.vehicle.rules_for(paths, reading);
+        Self::open_ruled(&paths.iter().cloned().zip(rules).collect::<Vec<_>>(), wishes, options)
     }
 
     /// As [`Reader::open`], with each path's rule given.

@@ -86,12 +86,31 @@ impl Recording {
 
     /// What the user should know of the records so far.
     pub fn warnings(&self) -> Vec<String> {
-        self.reader.warnings().into_iter().chain(self.slow_channels()).collect()
+        self.reader
+            .warnings()
+            .into_iter()
+            .chain(self.slow_channels())
+            .chain(self.hurried_channel())
+            .collect()
     }
 
     /// Whether any input is a pipe or live, so that results should not wait in a buffer.
     pub fn has_pipe(&self) -> bool {
         !self.reader.is_stored()
+    }
+
+    /// Names a channel that came at 300 times its rate in training, as in a time unit that is too small.
+    fn hurried_channel(&self) -> Option<String> {
+        let mut rates = self.samples.iter().map(|&samples| samples as f64 / seconds(self.duration));
+        let is_hurried = |channel: &&Channel| {
+            rates.next().is_some_and(|rate| {
+                channel.timeout.is_some() && rate.is_finite() && rate > 300.0 * channel.rate
+            })
+        };
+        let name = &self.channels.iter().find(is_hurried)?.name;
+        Some(format!(
+            "{name} came hundreds of times faster than in training; check the time's unit"
+        ))
     }
 
     /// Names the periodic channels that came at less than half their rate in training.

@@ -32,6 +32,12 @@ pub struct Stream {
 impl Stream {
     /// Opens `path`, or standard input for `-`.
     pub fn open(path: &Path) -> Result<Self> {
+        let binary = Self::open_binary(path)?;
+        Ok(Self { text: Box::new(decoded(binary.text)), ..binary })
+    }
+
+    /// As [`Stream::open`], with the bytes as they are.
+    pub(crate) fn open_binary(path: &Path) -> Result<Self> {
         let name = Self::name_of(path);
         let open = || {
             let file = if path == Path::new("-") {
@@ -42,7 +48,8 @@ impl Stream {
             io::Result::Ok((!file.metadata()?.is_file(), file.try_clone()?, file))
         };
         let (is_pipe, second, file) = open().map_err(|error| Error::new(&name, error))?;
-        Ok(Self { file: Some(second), is_pipe, ..Self::of_reader(name, file) })
+        let (peeked, stop) = Default::default();
+        Ok(Self { name, text: Box::new(file), file: Some(second), is_pipe, peeked, stop })
     }
 
     /// Text that comes from `reader`, which never has to be waited for.

@@ -9,6 +9,8 @@ use crate::signal::sort;
 const DISORDER: Time = SECOND;
 /// How far ahead of the time that was waited a live stamp may be.
 const LIVE_LEAD: Time = SECOND / 4;
+/// No recording is so long.
+pub(crate) const YEAR: Time = 365 * 24 * 3600 * SECOND;
 /// The most records in a row whose stamps may be wrongly ahead.
 const MOST_WRONG: usize = 4;
 /// The most values that are held back, which bounds the memory at any rate.
@@ -127,7 +129,8 @@ impl Timeline {
         }
     }
 
-    /// The clock to start with, once a second stamp shows whether the first is far ahead.
+    /// The clock to start with, once a second stamp shows whether the first is far ahead, or is from
+    /// before the logger had the date.
     #[cold]
     fn judge_first(&mut self, pause: Pause) -> Option<Time> {
         let stamp = self.values[0].time;
@@ -137,7 +140,7 @@ impl Timeline {
             .position(|value| value.time != stamp)
             .map(|after| (after, self.values[after].time))
         {
-            Some((after, next)) if next < stamp.saturating_sub(DISORDER) => {
+            Some((after, next)) if !(-DISORDER..YEAR).contains(&next.saturating_sub(stamp)) => {
                 self.values[..after].iter_mut().for_each(|value| value.time = next);
                 self.restamped = Some((1, next));
                 Some(next)
@@ -215,6 +218,7 @@ mod tests {
     fn one_wrong_stamp_does_not_move_the_clock() {
         assert_eq!(ordered(&[9000, 9010, 15020, 9030], None), [9000, 9010, 9010, 9030]);
         assert_eq!(ordered(&[15000, 9010, 9020], None), [9010, 9010, 9020]);
+        assert_eq!(ordered(&[0, 1 << 40], None), [1 << 40; 2]);
         assert_eq!(
             ordered(&[9000, 9010, 15020, 15030, 9040], None),
             [9000, 9010, 9010, 9010, 9040]

@@ -13,7 +13,7 @@ use crate::csv::key;
 use crate::mapping::Mapping;
 use crate::profile::Profile;
 use crate::stream::decoded;
-use crate::{Error, FileRule, Result, Wishes};
+use crate::{Error, FileRule, Reading, Result, Wishes};
 
 /// How one vehicle's signals are read. The default has no DBC, and takes names as they come.
 #[derive(Clone, Debug, Default)]
@@ -53,14 +53,16 @@ impl Vehicle {
         let given =
             dbcs.iter().map(|dbc| split_dbc(dbc)).map(|(bus, path)| Ok((bus, database(path)?)));
         let given = given.collect::<Result<Vec<_>>>()?;
-        let given_for = |name: Option<&str>| -> Vec<_> {
-            let meant = given.iter().filter(|(bus, _)| bus.is_none() || *bus == name);
+        let given_for = |names: &[String]| -> Vec<_> {
+            let is_named = |bus: &str| names.iter().any(|name| name == bus);
+            let meant = given.iter().filter(|(bus, _)| bus.is_none_or(is_named));
             meant.map(|(_, database)| database.clone()).collect()
         };
 
         let mut buses = Vec::new();
         for (name, rule) in &profile.bus {
-            let mut databases = given_for(Some(name));
+            let mut databases =
+                given_for(&[&rule.interfaces[..], std::slice::from_ref(name)].concat());
             if databases.is_empty() {
                 let own = rule.dbc.iter().map(|path| database(&folder.join(path)));
                 databases = own.collect::<Result<_>>()?;
@@ -72,13 +74,16 @@ impl Vehicle {
             buses.push(Bus { name: Some(name.clone()), interfaces, databases });
         }
         for name in given.iter().filter_map(|given| given.0) {
-            if buses.iter().all(|bus| bus.name.as_deref() != Some(name)) {
-                let (interfaces, databases) = (vec![name.into()], given_for(Some(name)));
+            if buses.iter().all(|bus| {
+                bus.name.as_deref() != Some(name)
+                    && bus.interfaces.iter().all(|known| known != name)
+            }) {
+                let (interfaces, databases) = (vec![name.into()], given_for(&[name.into()]));
                 buses.push(Bus { name: Some(name.into()), interfaces, databases });
             }
         }
         if profile.bus.is_empty() {
-            buses.push(Bus { name: None, interfaces: Vec::new(), databases: given_for(None) });
+            buses.push(Bus { name: None, interfaces: Vec::new(), databases: given_for(&[]) });
         }
         Ok(Self { profile, buses, hash: hasher.borrow().finish() })
     }
@@ -129,6 +134,13 @@ impl Vehicle {
     /// A model's channels, with the timeouts that the profile gives them on this vehicle.
     pub fn paced(&self, channels: &[Channel]) -> Vec<Channel> {
         channels.iter().map(|channel| self.profile.paced(channel)).collect()
+    }
+
+    /// The rule for each of `paths`: the profile's if it has any, and else that of `reading`.
+    pub fn rules_for(&self, paths: &[PathBuf], reading: &Reading) -> Vec<FileRule> {
+        let own = Reading { files: self.file_rules().into() };
+        let reading = if own.files.is_empty() { reading } else { &own };
+        (0..).zip(paths).map(|(at, path)| reading.rule_for(path, at, paths.len())).collect()
     }
 
     /// The profile's rules for files, which take the place of a recipe's or a bundle's.

@@ -64,6 +64,8 @@ fn untidy_files_give_the_clean_samples() {
         CLEAN.replace(',', "\t"),
         CLEAN.replace(',', "   "),
         CLEAN.replace(',', " , "),
+        CLEAN.replace("time,speed", "time (s),speed [m/s]").replace(',', " "),
+        CLEAN.replace("0.25", "0.25,"),
         CLEAN.replace(',', ";").replace('.', ","),
         CLEAN
             .replace(',', "\",\"")
@@ -132,6 +134,35 @@ fn files_with_their_own_rules_merge_by_time() {
 }
 
 #[test]
+fn a_rules_rate_is_for_files_with_no_time_of_their_own() {
+    let rule = |rate| FileRule { rate: Some(rate), ..FileRule::default() };
+    assert_eq!(read_all(&[(CLEAN.as_bytes(), rule(100.0))]), Ok(SAMPLES.into()));
+    for (header, times) in [("time (s)", ["7"; 3]), ("T", ["20.1", "20.2", "20.3"])] {
+        assert_eq!(
+            read_all(&[(with_times(header, times).as_bytes(), rule(20.0))]),
+            Ok(SAMPLES.into())
+        );
+    }
+}
+
+#[test]
+fn an_initial_value_is_in_the_profiles_unit() {
+    let folder = tempfile::tempdir().unwrap();
+    let [profile, table] = ["car.toml", "drive.csv"].map(|name| folder.path().join(name));
+    std::fs::write(&profile, "channel.speed = { unit = 'km/h', initial = 90 }").unwrap();
+    std::fs::write(&table, "time (s),speed\n0,\n0.5,36\n").unwrap();
+    let vehicle = onset_io::Vehicle::load(Some(&profile), &[]).unwrap().into();
+    let speed = [Channel { unit: Some("m/s".into()), ..Channel::periodic("speed", 2.0) }];
+    let options = onset_io::Options { vehicle, ..Default::default() };
+    let mut reader =
+        Reader::open(&[table], &Default::default(), Wishes::of(&speed), &options).unwrap();
+    let mut values = Vec::new();
+    while reader.read(&mut values).unwrap() {}
+    let samples = values.iter().filter(|value| value.is_sample()).map(|value| value.value as f32);
+    assert_eq!(samples.collect::<Vec<_>>(), [25.0, 10.0]);
+}
+
+#[test]
 fn files_whose_clocks_restart_together_stay_together() {
     let [speed, yaw] =
         ["speed", "yaw_rate"].map(|name| format!("time (s),{name}\n5,1\n5.05,2\n0,3\n0.05,4\n"));
@@ -167,6 +198,24 @@ fn what_cannot_be_read_safely_is_refused_by_cause() {
         (format!("sec,speed,yaw_rate\n{}", "7,1,1\n".repeat(30)), "only whole seconds"),
         (CLEAN.replace("11,", ""), "line 3: the row has 2 cells, not 3"),
         (CLEAN.replace("11", "11,5"), "line 3: the row has 4 cells, not 3"),
+        (CLEAN.replace('\n', ",7\n").replace("11,", ""), "line 3: the row has 3 cells, not 4"),
+        (
+            CLEAN.replace('\n', ",\n").replace("rate,", "rate,label").replace("11", "11,5"),
+            "line 3: the row has 5 cells, not 4",
+        ),
+        ("time my note speed yaw_rate x\n0 a 1 2 3\n0.1 b 1 2 3\n".into(), "5 cells, not 6"),
+        (
+            with_times("time (ms)", ["950", "\"1,000\"", "\"1,050\""]),
+            "line 3: column \"time\": the mark",
+        ),
+        (
+            "time (ms);speed;yaw_rate\n950;1,5;1\n1.000;1,5;1\n".into(),
+            "line 3: column \"time\": the mark",
+        ),
+        (
+            with_times("timestamp", ["1209600000000000", "1209600005000000", "1209600010000000"]),
+            "is unclear",
+        ),
         (CLEAN.replace("1234.5", "\"1,234\""), "line 4: column \"speed\": the comma"),
         (with_times("time", ["0", "50", "100"]), "the unit of \"time\" (0, 50, 100, …) is unclear"),
         (

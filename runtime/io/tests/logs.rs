@@ -218,6 +218,19 @@ fn a_profile_scales_maps_and_starts_channels() {
 }
 
 #[test]
+fn a_dbc_for_an_interface_replaces_that_of_its_bus() {
+    let profile = "bus.body = { interfaces = ['can0'], dbc = ['absent.dbc'] }";
+    let read = |path: &std::path::Path| match path.to_str() {
+        Some("car.toml") => Ok(profile.into()),
+        Some("new.dbc") => Ok(DBC.into()),
+        _ => Err(std::io::ErrorKind::NotFound.into()),
+    };
+    let load = |dbc: &str| Vehicle::load_with(Some("car.toml".as_ref()), &[dbc.into()], read);
+    assert!(load("can0=new.dbc").is_ok() && load("body=new.dbc").is_ok());
+    assert!(load("can1=new.dbc").unwrap_err().to_string().contains("absent.dbc"));
+}
+
+#[test]
 fn an_imu_is_turned_into_the_vehicles_axes() {
     let turned = |angles: &str, names: &[&str]| {
         let profile = format!("[[imu]]\naxes = [[\"x\", \"y\", \"z\"]]\n{angles}");

@@ -121,13 +121,24 @@ impl Address {
         !matches!(self, Self::File(_) | Self::Pipe(_))
     }
 
-    /// `message` with this address as it prints.
+    /// A program's `message` about this address, with no password.
     pub(crate) fn conceal(&self, message: &str) -> String {
         match self {
-            Self::Url(url) => message.replace(url, &self.to_string()),
-            _ => message.into(),
+            Self::Url(url) => conceal(&message.replace(url, &self.to_string())),
+            _ => conceal(message),
         }
     }
+}
+
+/// `text` with only the scheme, the host and the path of each URL.
+fn conceal(text: &str) -> String {
+    let concealed = |word: &str| {
+        let Some((scheme, rest)) = word.split_once("://") else { return word.into() };
+        // A password may be before the host, or among parameters in the query or the path.
+        let place = rest.rsplit('@').next().and_then(|it| it.split(['?', '&', '=', ';']).next());
+        format!("{scheme}://{}", place.unwrap_or_default())
+    };
+    text.split(' ').map(concealed).collect::<Vec<String>>().join(" ")
 }
 
 impl fmt::Display for Address {
@@ -135,18 +146,11 @@ impl fmt::Display for Address {
         match self {
             Self::Pipe(path) if path == Path::new("-") => f.write_str("standard input"),
             Self::File(path) | Self::Pipe(path) | Self::V4l2(path, _) => path.display().fmt(f),
-            Self::Url(url) => {
-                let (scheme, rest) = url.split_once("://").unwrap_or_default();
-                // A password may be before the host, or among parameters in the query or the path.
-                let place = rest
-                    .rsplit('@')
-                    .next()
-                    .and_then(|place| place.split(['?', '&', '=', ';']).next());
-                write!(f, "{scheme}://{}", place.unwrap_or_default())
-            }
+            // One word, even if its password has a space.
+            Self::Url(url) => f.write_str(&conceal(&url.replace(' ', "%20"))),
             Self::Csi(sensor, _) => write!(f, "csi:{sensor}"),
             Self::Gstreamer(pipeline) => {
-                write!(f, "gst:{}", pipeline.split_whitespace().next().unwrap_or_default())
+                write!(f, "gst:{}", conceal(pipeline.split_whitespace().next().unwrap_or_default()))
             }
         }
     }
@@ -176,6 +180,9 @@ mod tests {
         let url = "rtsp://me:s@cret@127.0.0.1:8554/door?token=secret";
         let message = parse(url).unwrap().conceal(&format!("{url}: refused"));
         assert_eq!(message, "rtsp://127.0.0.1:8554/door: refused");
+        let pipeline = parse(&format!("gst:{url} ! decodebin")).unwrap();
+        assert_eq!(pipeline.to_string(), "gst:rtsp://127.0.0.1:8554/door");
+        assert!(!pipeline.conceal(&format!("could not open \"{url}\"")).contains("cret"));
     }
 
     #[test]

@@ -102,7 +102,9 @@ fn complaint(line: &str) -> Option<String> {
             _ => rest = after,
         }
     }
-    Some(text?.trim().replace(char::is_control, " ")).filter(|text| !text.is_empty())
+    // The count that stands for the stamps starts again when the pictures change size, and none is lost.
+    let is_fault = |text: &String| !text.is_empty() && !text.contains("increasing dts to muxer");
+    Some(text?.trim().replace(char::is_control, " ")).filter(is_fault)
 }
 
 #[cfg(test)]

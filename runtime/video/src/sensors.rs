@@ -5,11 +5,8 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use onset::pipeline::Source;
-use onset::{Input, MAX_TIME, SECOND, Time, nanoseconds};
-use onset_io::{Error, Recording, Result, read_text};
-
-/// Sensors whose first sample is this near zero count from the start of the video.
-const NEAR_ZERO: Time = 60 * SECOND;
+use onset::{Input, Time};
+use onset_io::{Recording, Result};
 
 /// A recording of a model's other channels, or none.
 #[derive(Default)]
@@ -51,17 +48,8 @@ impl Sensors {
         Ok(())
     }
 
-    /// When `video` begins: at the seconds that `NAME.start` beside it holds, or else at zero, or
-    /// at the sensors' first sample if that is more than a minute from zero.
+    /// When `video` begins on their clock.
     pub fn start_of(&self, video: &Path) -> Result<Time> {
-        let path = video.with_extension("start");
-        if !path.is_file() {
-            return Ok(self.first().filter(|first| first.abs() > NEAR_ZERO).unwrap_or(0));
-        }
-        let text = read_text(&path).map_err(|error| Error::new(path.display(), error))?;
-        let seconds = text.trim().parse().ok().filter(|seconds: &f64| seconds.is_finite());
-        let start =
-            seconds.map(nanoseconds).filter(|start| start.unsigned_abs() < MAX_TIME as u64 / 2);
-        start.ok_or_else(|| Error::new(path.display(), "it must hold one number of seconds"))
+        onset_io::video_start(video, self.first())
     }
 }

@@ -1,5 +1,6 @@
 //! A sheet of labels or an export of them, and the placing of its rows on a recording's clock.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,7 +12,7 @@ use super::catalogue::Entry;
 use super::labels::Interval;
 use super::recipe::SheetRule;
 use super::survey::Survey;
-use super::{same_name, workbook};
+use super::{Notes, listed, same_name, workbook};
 
 const START: [&str; 5] = ["start", "start_time", "begin", "from", "onset"];
 const END: [&str; 5] = ["end", "end_time", "stop", "to", "offset"];
@@ -83,7 +84,7 @@ impl LabelFile {
         while sheet.advance()? == Next::Row {
             rows.push(Row {
                 recording: recording.map_or(Ok(""), |at| sheet.text(at))?.into(),
-                times: Some([start, end].map(|at| sheet.cell(at).into())),
+                times: Some([sheet.time(start)?.into(), sheet.time(end)?.into()]),
                 name: sheet.text(label)?.into(),
                 place: sheet.place(),
             });
@@ -114,7 +115,7 @@ impl LabelFile {
         Ok(Self { rows, rule })
     }
 
-    pub fn by_entry(&self, entries: &[Entry]) -> Result<Vec<Vec<&Row>>> {
+    pub fn by_entry(&self, entries: &[Entry], notes: &mut Notes) -> Result<Vec<Vec<&Row>>> {
         let (mut rows, mut strays) = (vec![Vec::new(); entries.len()], Vec::new());
         for alike in self.rows.chunk_by(|a, b| a.recording == b.recording) {
             let Row { recording, place, .. } = &alike[0];
@@ -132,6 +133,7 @@ impl LabelFile {
                 [..]
             {
                 [index] => rows[index].extend(alike),
+                [] if recording.is_empty() => bail!("{place}: the row names no recording"),
                 [] => strays.push(&alike[0]),
                 _ => bail!("{place}: {recording:?} could be several recordings; add its folder"),
             }
@@ -141,7 +143,15 @@ impl LabelFile {
             Some(Row { recording, place, .. }) if rows.iter().any(Vec::is_empty) => {
                 bail!("{place}: there is no recording {recording:?}")
             }
-            _ => Ok(rows),
+            Some(Row { place, .. }) => {
+                let names: BTreeSet<_> = strays.iter().map(|row| &row.recording).collect();
+                notes.push(format!(
+                    "left out the labels of {}, which are no recordings here; the first at {place}",
+                    listed(names)
+                ));
+                Ok(rows)
+            }
+            None => Ok(rows),
         }
     }
 
@@ -155,11 +165,9 @@ impl LabelFile {
         let [first, last] = survey.span.unwrap_or_default();
         let rows: Vec<_> =
             rows.iter().filter_map(|row| Some((*row, row.times.as_ref()?))).collect();
-        // A video's labels count from its start. A `.start` that is no number is refused with the video.
-        let stated = entry.video().and_then(|video| {
-            onset_io::read_text(&video.with_extension("start")).ok()?.trim().parse().ok()
-        });
-        let stated = stated.map(nanoseconds);
+        // A video's labels count from its start.
+        let stated =
+            entry.video().map(|video| onset_io::video_start(video, Some(first))).transpose()?;
         // Seconds come first: milliseconds read as seconds do not fit, but the reverse would.
         let units = self
             .rule

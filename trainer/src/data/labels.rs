@@ -21,6 +21,13 @@ pub struct Interval {
 
 /// The recipe's sheet, or the one called `labels` in the root.
 pub fn sheet_rule(recipe: &Recipe) -> Option<SheetRule> {
+    let usual = || usual_sheets(recipe).into_iter().next();
+    let rule = |path| SheetRule { path, ..SheetRule::default() };
+    recipe.labels.sheet.clone().or_else(|| usual().map(rule))
+}
+
+/// The sheets called `labels` in the root, with workbooks last.
+fn usual_sheets(recipe: &Recipe) -> Vec<PathBuf> {
     let files = std::fs::read_dir(&recipe.root).into_iter().flatten().flatten();
     let names: Vec<_> = files.map(|file| file.file_name()).collect();
     let named = |extension: &&str| {
@@ -36,13 +43,7 @@ pub fn sheet_rule(recipe: &Recipe) -> Option<SheetRule> {
     };
     let usual =
         ["csv", "json"].iter().chain(&workbook::EXTENSIONS).filter_map(named).filter(is_ours);
-    recipe
-        .labels
-        .sheet
-        .iter()
-        .cloned()
-        .chain(usual.map(|name| SheetRule { path: name.into(), ..SheetRule::default() }))
-        .next()
+    usual.map(PathBuf::from).collect()
 }
 
 /// The intervals of each entry, or `None` for one with no labels.
@@ -52,6 +53,17 @@ pub fn read(
     surveys: &[Survey],
     notes: &mut Notes,
 ) -> Result<Vec<Option<Vec<Interval>>>> {
+    if let (None, [first, second, ..]) = (&recipe.labels.sheet, &usual_sheets(recipe)[..]) {
+        let both = format!("{} and {}", first.display(), second.display());
+        // A CSV may have been saved from the workbook beside it.
+        ensure!(
+            first.extension().is_some_and(|it| it.eq_ignore_ascii_case("csv"))
+                && workbook::is_one(second),
+            "{}: it has labels in both {both}; keep one, or name it as labels.sheet.path in a recipe",
+            recipe.root.display()
+        );
+        notes.push(format!("of {both}, only the first is read"));
+    }
     // A workbook beside labelled recordings is where their labels came from.
     let is_labelled =
         |(entry, survey): (&Entry, &Survey)| survey.labels.is_some() || beside(entry).is_some();
@@ -72,7 +84,7 @@ pub fn read(
         }
     });
     let sheet = sheet.transpose()?;
-    let sheet_rows = sheet.as_ref().map(|sheet| sheet.by_entry(entries)).transpose()?;
+    let sheet_rows = sheet.as_ref().map(|sheet| sheet.by_entry(entries, notes)).transpose()?;
     let (mut all, mut shifted) = (Vec::new(), Vec::new());
     for (index, (entry, survey)) in entries.iter().zip(surveys).enumerate() {
         let beside = beside(entry)

@@ -1,10 +1,12 @@
 //! Whether a bundle may run on this board and in this vehicle.
 
+use std::cell::RefCell;
+use std::path::Path;
 use std::time::Duration;
 
 use onset::Bundle;
-use onset_io::{Address, Vehicle};
-use onset_store::{Error, Result};
+use onset_io::{Address, FileRule, Reading, Vehicle};
+use onset_store::{Error, Result, State};
 
 use crate::board::Board;
 use crate::config::Config;
@@ -15,10 +17,64 @@ const TIMING: Duration = Duration::from_millis(30);
 
 /// The vehicle's profile and DBCs. Where the bundle carries a file of the same name, that is taken.
 pub fn vehicle(config: &Config, bundle: &Bundle) -> onset_io::Result<Vehicle> {
-    Vehicle::load_with(config.profile.as_deref(), &config.dbc, |path| {
-        let carried = path.file_name().and_then(|name| bundle.files().get(name.to_str()?));
-        carried.cloned().map_or_else(|| std::fs::read(path), Ok)
-    })
+    load_vehicle(config, bundle).0
+}
+
+/// The vehicle, and the carried files that it was not read from.
+fn load_vehicle<'a>(
+    config: &Config,
+    bundle: &'a Bundle,
+) -> (onset_io::Result<Vehicle>, Vec<&'a String>) {
+    let unused = RefCell::new(bundle.files().keys().collect::<Vec<_>>());
+    let vehicle = Vehicle::load_with(config.profile.as_deref(), &config.dbc, |path| {
+        let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        unused.borrow_mut().retain(|unused| *unused != name);
+        bundle.files().get(name).cloned().map_or_else(|| std::fs::read(path), Ok)
+    });
+    (vehicle, unused.into_inner())
+}
+
+/// Says so if the bundle carries files that nothing on this board names.
+pub fn unused_files(config: &Config, bundle: &Bundle) -> Option<String> {
+    let unused = Some(load_vehicle(config, bundle).1).filter(|unused| !unused.is_empty())?;
+    Some(format!(
+        "the bundle carries {unused:?}, which neither the config nor the profile names, so that is not used"
+    ))
+}
+
+fn is_can(input: &Path) -> bool {
+    matches!(Address::parse(input), Ok(Some(Address::Can(_))))
+}
+
+/// Checks that the vehicle's files can be read, and have the bundle's channels.
+pub fn is_supplied(bundle: &Bundle, config: &Config) -> Result<()> {
+    let has_only_can = !config.inputs.is_empty() && config.inputs.iter().all(|input| is_can(input));
+    let checked = match load_vehicle(config, bundle) {
+        (Ok(vehicle), _) => vehicle.check(&bundle.manifest().channels, has_only_can),
+        // None of the files was the bundle's.
+        (Err(error), unused) if unused.len() == bundle.files().len() => {
+            return Err(Error::Other(format!("{error}; mend it, or the config that names it")));
+        }
+        (Err(error), _) => Err(error),
+    };
+    checked.map_err(|error| Error::Channels(error.to_string()))
+}
+
+/// Whether a running service reads its inputs by other rules than `bundle` asks for. It takes those
+/// only when it opens them.
+pub fn needs_restart(bundle: &Bundle, config: &Config, state: &State) -> bool {
+    let rules = |bundle: &Bundle| {
+        let reading = Reading::of(bundle.manifest()).ok()?;
+        let rules = vehicle(config, bundle).ok()?.rules_for(&config.inputs, &reading);
+        let used = rules.into_iter().zip(&config.inputs).filter(|(_, input)| !is_can(input));
+        Some(
+            used.map(|(rule, _)| FileRule { pattern: Default::default(), ..rule })
+                .collect::<Vec<_>>(),
+        )
+    };
+    let active = state.active.as_ref().and_then(|active| config.store().open(active).ok());
+    let both = active.and_then(|active| rules(&active)).zip(rules(bundle));
+    both.is_some_and(|(old, new)| old != new) && !matches!(super::status::ask(config), Ok(None))
 }
 
 /// Checks the hardware, the channels, the golden vectors and the latency. Returns a step's
@@ -40,15 +96,15 @@ pub fn fits(bundle: &Bundle, config: &Config, board: &Board) -> Result<f64> {
             "it reads no channels, but features that are computed elsewhere".into(),
         ));
     }
-    let is_can =
-        |input: &std::path::PathBuf| matches!(Address::parse(input), Ok(Some(Address::Can(_))));
-    let has_only_can = !config.inputs.is_empty() && config.inputs.iter().all(is_can);
-    let supplied =
-        vehicle(config, bundle).and_then(|vehicle| vehicle.check(&manifest.channels, has_only_can));
-    supplied.map_err(|error| Error::Channels(error.to_string()))?;
+    is_supplied(bundle, config)?;
 
-    let mut detector = device::detector(bundle, board.device)
-        .map_err(|error| Error::Golden(format!("{error:#}")))?;
+    let mut detector =
+        device::detector(bundle, board.device).map_err(|error| match error.downcast_ref() {
+            Some(onset_cuda::Error::NoDriver | onset_cuda::Error::NoGpu) => {
+                Error::Other(format!("{error:#}; `onset doctor` checks the driver"))
+            }
+            _ => Error::Golden(format!("{error:#}")),
+        })?;
     let budget_ms = 1e3 * config.step_budget * onset::seconds(manifest.framing.period);
     // The best of three, since a busy moment of the board is not the bundle's fault.
     let mut step = bench::stepper(bundle, &mut detector);

@@ -1,7 +1,7 @@
 //! `onset doctor`
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
@@ -74,7 +74,7 @@ fn examine(config: &Config, findings: &mut Findings) {
         Fail,
         match config.inputs.len() {
             0 => Err(anyhow::anyhow!("{path} names no inputs; set inputs, as in [\"can:can0\"]")),
-            _ => Ok(path.to_string()),
+            _ => config.output.check().map(|()| path.to_string()).with_context(|| path.to_string()),
         },
     );
     let board = Board::of(config).unwrap_or_else(|error| {
@@ -130,8 +130,8 @@ fn examine(config: &Config, findings: &mut Findings) {
     );
     let state = state.unwrap_or_default();
     findings.note("bundle", Fail, bundle(config, &state, &board));
-    if let Some(Err(error)) = state.previous.as_ref().map(|previous| config.store().open(previous))
-    {
+    let starts = |previous| checks::is_supplied(&config.store().open(previous)?, config);
+    if let Some(Err(error)) = state.previous.as_ref().map(starts) {
         findings.note(
             "bundle",
             Warn,
@@ -141,7 +141,18 @@ fn examine(config: &Config, findings: &mut Findings) {
     if let Ok(Some(Status { clips: Some([_, lost @ (1..)]), .. })) = &service {
         findings.note("recorder", Warn, Err(anyhow::anyhow!("{lost} clips were lost; `journalctl -u onset` says why, and the folder must be the service's")));
     }
-    if let Some(rejected) = &state.rejected {
+    if let Some(folder) = &config.recorder.folder {
+        findings.note("recorder", Warn, recorder(folder));
+    }
+    let status = service.as_ref().ok().and_then(Option::as_ref);
+    if let Some(health) =
+        status.and_then(|status| status.waiting.as_ref()).filter(|health| *health != "ok")
+    {
+        findings.note("bundle", Warn, Err(anyhow::anyhow!("the new one does not answer, since its health is: {health}; mend the profile, or use `sudo onset rollback`")));
+    }
+    if let Some(rejected) =
+        state.rejected.as_ref().or(status.and_then(|status| status.rejected.as_ref()))
+    {
         findings.note(
             "bundle",
             Warn,
@@ -185,7 +196,8 @@ fn examine_input(input: &Path, is_in_use: bool) -> Result<String> {
                 "it is down; set its bit rate in /etc/onset/can.conf, and use `sudo systemctl enable --now onset-can@{interface}`"
             );
         }
-        // A second reader would take the service's data.
+        // A second reader would take the service's data, and a pipe may rightly be silent.
+        None if input == "-" || fs::metadata(input).is_ok_and(|it| it.file_type().is_fifo()) => {}
         Some(_) if is_in_use => {}
         _ => {
             let options = Options { stop: std::sync::Arc::new(true.into()), ..Options::default() };
@@ -212,6 +224,18 @@ fn restarts_by_itself(interface: &str) -> Option<bool> {
         .ok()?;
     let links: serde_json::Value = serde_json::from_slice(&shown.stdout).ok()?;
     Some(links[0]["linkinfo"]["info_data"]["restart_ms"].as_u64()? > 0)
+}
+
+fn recorder(folder: &Path) -> Result<String> {
+    let made = folder.ancestors().find(|path| path.exists()).unwrap_or(Path::new("."));
+    let is_read_only =
+        |it: rustix::fs::StatVfs| it.f_flag.contains(rustix::fs::StatVfsMountFlags::RDONLY);
+    ensure!(
+        made.is_dir() && !rustix::fs::statvfs(made).is_ok_and(is_read_only),
+        "no clip can be saved, since {} is a file or read-only; set a folder under /var/lib/onset",
+        made.display()
+    );
+    Ok(folder.display().to_string())
 }
 
 fn keys(config: &Config) -> Result<String> {
@@ -255,11 +279,8 @@ fn bundle(config: &Config, state: &State, board: &Board) -> Result<String> {
             .context("none is installed, and so none carries this file")?;
         bail!("none is installed; add one with `sudo onset install`");
     };
-    let step_ms = config
-        .store()
-        .open(active)
-        .and_then(|bundle| checks::fits(&bundle, config, board))
-        .with_context(|| active.to_string())?;
+    let bundle = config.store().open(active).with_context(|| active.to_string())?;
+    let step_ms = checks::fits(&bundle, config, board).with_context(|| active.to_string())?;
     Ok(format!(
         "{active} fits this vehicle, passes its golden vectors, and takes {step_ms:.3} ms a step"
     ))

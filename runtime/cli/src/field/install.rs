@@ -56,6 +56,15 @@ impl Candidate {
             onset_store::Result::Ok((checks::fits(&bundle, config, &board)?, key, bundle))
         };
         let (step_ms, key, bundle) = check().with_context(|| self.model.display().to_string())?;
+        ensure!(
+            !checks::needs_restart(&bundle, config, &state),
+            "{}: it reads the inputs by other [[files]] rules than the running bundle; stop the service, \
+             install it, start the service, and check `onset status`",
+            self.model.display()
+        );
+        checks::unused_files(config, &bundle)
+            .into_iter()
+            .for_each(|unused| crate::tell("warning", unused));
         let (name, signed) = (
             Installed::of(&bundle),
             key.as_ref().map_or("not signed".into(), |key| format!("signed by {key}")),
@@ -112,12 +121,16 @@ impl Rollback {
                 };
                 (store.change(remove)?, "Removed the shadow bundle.".into())
             } else {
+                let before = store.state()?;
+                let previous = before.previous.as_ref().ok_or(Error::NothingEarlier)?;
+                let bundle = store.open(previous)?;
+                // The active one is deleted, so the other must be able to start.
+                checks::is_supplied(&bundle, config).with_context(|| previous.to_string())?;
+                let mut text = format!("Rolled back to {previous}.");
+                if checks::needs_restart(&bundle, config, &before) {
+                    text += " It reads the inputs by other rules, so use `sudo systemctl restart onset`.";
+                }
                 let state = store.roll_back()?;
-                let text = state
-                    .active
-                    .iter()
-                    .map(|active| format!("Rolled back to {active}."))
-                    .collect::<String>();
                 (state, text)
             };
             Ok(Report::new(text, json!({"store": state})))

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use onset_store::State;
+use onset_store::{Rejection, State};
 use serde_json::json;
 
 use super::{Common, Report};
@@ -85,8 +85,8 @@ fn describe_store(state: &State, needed: u64, text: &mut String) -> std::fmt::Re
         (Some(active), None) => writeln!(text, "bundle     {active}")?,
         (Some(active), Some(trial)) => writeln!(
             text,
-            "bundle     {active}, on trial: {} of {needed} healthy frames",
-            trial.healthy
+            "bundle     {active}, on trial: {} of {needed} healthy frames, {} failed",
+            trial.healthy, trial.failed
         )?,
     }
     state.previous.iter().try_for_each(|previous| writeln!(text, "last good  {previous}"))?;
@@ -102,10 +102,20 @@ fn describe_service(status: &Status, state: &State, text: &mut String) -> std::f
         "service    running for {} s on {}, {}",
         status.uptime_s, status.board, status.device
     )?;
-    if let Some(answering) =
-        status.answering.as_ref().filter(|&answering| Some(answering) != state.active.as_ref())
-    {
-        writeln!(text, "answering  {answering}, until the new bundle's history is full")?;
+    let answering = status.answering.as_ref().filter(|&it| Some(it) != state.active.as_ref());
+    let unsaved = status.rejected.as_ref().filter(|it| Some(&it.bundle) == state.active.as_ref());
+    match (answering, unsaved, status.waiting.as_deref()) {
+        (_, Some(Rejection { bundle, cause }), _) => writeln!(
+            text,
+            "given up   {bundle}, for this run only, since the store cannot be written: {cause}"
+        )?,
+        (Some(old), _, None | Some("ok")) => {
+            writeln!(text, "answering  {old}, until the new bundle's history is full")?
+        }
+        (Some(old), _, Some(health)) => {
+            writeln!(text, "answering  {old}, since the new bundle's health is: {health}")?
+        }
+        (None, ..) => {}
     }
     let abnormal = if status.abnormal { ", but the input is abnormal" } else { "" };
     writeln!(text, "health     {}{abnormal}", status.health)?;

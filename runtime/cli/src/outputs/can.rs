@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow};
 use onset::Manifest;
 use onset_io::outputs::Status;
-use onset_io::outputs::can::Sender;
+use onset_io::outputs::can::{Id, Sender};
 
 use super::Tell;
 
@@ -17,13 +17,17 @@ pub struct Can {
     sent_since: Option<u32>,
 }
 
+/// The interface and the identifier of a `place` such as `can0:0x6A0`.
+pub fn parse(place: &str) -> Result<(&str, Id)> {
+    let context = || format!("CAN out {place:?}");
+    let (interface, id) =
+        place.rsplit_once(':').context("write it as in can0:0x6A0").with_context(context)?;
+    Ok((interface, id.parse().map_err(|cause: &str| anyhow!(cause)).with_context(context)?))
+}
+
 impl Can {
-    /// `place` is as in `can0:0x6A0`.
     pub fn open(place: &str, manifest: &Manifest, awaits_device: bool) -> Result<Self> {
-        let context = || format!("CAN out {place:?}");
-        let (interface, id) =
-            place.rsplit_once(':').context("write it as in can0:0x6A0").with_context(context)?;
-        let id = id.parse().map_err(|cause: &str| anyhow!(cause)).with_context(context)?;
+        let (interface, id) = parse(place)?;
         let mut sender = Sender::new(interface, id, manifest)?;
         if !awaits_device {
             sender.connect()?;

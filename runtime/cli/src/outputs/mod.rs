@@ -6,6 +6,7 @@ pub mod terminal;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use onset::pipeline::{self, Counts, Delivery, Source, Wiring};
@@ -19,6 +20,9 @@ use can::Can;
 
 /// The samples a second that an MCAP file has room for: a saturated CAN FD bus, all of it read.
 const RECORDED_RATE: f64 = 100_000.0;
+
+/// How long a silent source keeps the outputs from [resting](Outputs::rest).
+const PATIENCE: Duration = Duration::from_millis(500);
 
 /// Takes a line for the log, with its kind.
 type Tell = Box<dyn Fn(&'static str, String)>;
@@ -41,6 +45,16 @@ pub struct Settings {
     // It grows without end and holds one model's topics, so the service does not write one.
     #[serde(skip)]
     mcap: Option<PathBuf>,
+}
+
+impl Settings {
+    /// Refuses a place that is written wrongly, or an output that this build lacks.
+    pub fn check(&self) -> Result<()> {
+        ensure!(cfg!(feature = "ros") || self.ros.is_none(), onset_io::NO_ROS);
+        self.can.as_deref().map(can::parse).transpose()?;
+        self.metrics.as_deref().map(Metrics::parse).transpose()?;
+        Ok(())
+    }
 }
 
 /// The open outputs. They are called on an ordinary thread, and must not wait for a slow reader.
@@ -69,9 +83,17 @@ impl Outputs {
         awaits_devices: bool,
         tell: Tell,
     ) -> Result<Self> {
-        let Settings { can, ros, metrics, mcap } = settings;
-        ensure!(cfg!(feature = "ros") || ros.is_none(), onset_io::NO_ROS);
-        let metrics = metrics.as_ref().map(|place| Metrics::serve(place, manifest)).transpose()?;
+        settings.check()?;
+        let Settings { can, metrics, mcap, .. } = settings;
+        let metrics =
+            match metrics.as_ref().map(|place| Metrics::serve(place, manifest)).transpose() {
+                // Detection matters more than its metrics.
+                Err(error) if awaits_devices => {
+                    tell("warning", format!("{error}; running without them"));
+                    None
+                }
+                metrics => metrics?,
+            };
         let room = (RECORDED_RATE * onset::seconds(manifest.framing.period).min(1.0)) as usize;
         let outputs = Self {
             status: Status::new(manifest),
@@ -81,7 +103,7 @@ impl Outputs {
                 .map(|place| Can::open(place, manifest, awaits_devices))
                 .transpose()?,
             #[cfg(feature = "ros")]
-            ros: ros.as_deref().map(Publisher::open).transpose()?,
+            ros: settings.ros.as_deref().map(Publisher::open).transpose()?,
             metrics,
             mcap: mcap.as_ref().map(|path| Mcap::create(path, manifest)).transpose()?,
             kept_samples: if mcap.is_some() { room.max(onset::MAX_CHANNELS) } else { 0 },
@@ -111,13 +133,14 @@ impl Outputs {
         let wiring = Wiring { kept_samples: self.kept_samples, ..Wiring::default() };
         let mut written = Ok(());
         let outcome = pipeline::host(detector, wiring, source, stop, &|_| {}, |pipeline| {
-            while pipeline.receive(None, |delivery| {
+            while pipeline.receive(self.mcap.as_ref().map(|_| PATIENCE), |delivery| {
                 if written.is_ok() {
                     written = self.deliver(manifest, delivery);
-                    stop.fetch_or(written.is_err(), Ordering::Relaxed);
                 }
                 delivery.outputs(&mut sink);
             }) {
+                written = std::mem::replace(&mut written, Ok(())).and_then(|()| self.rest());
+                stop.fetch_or(written.is_err(), Ordering::Relaxed);
                 self.count(pipeline.counts());
             }
         });
@@ -152,14 +175,24 @@ impl Outputs {
 
     /// Is called once the results of `delivery` have been written.
     pub fn end_step(&mut self, manifest: &Manifest, delivery: &Delivery) {
-        if let Some((metrics, _)) = self.metrics.as_ref().zip(delivery.frame()) {
-            metrics.latency(delivery.latency);
+        if delivery.frame().is_some() {
+            self.time(delivery.latency);
         }
         let mut has_results = false;
         delivery.outputs(|_| has_results = true);
         if has_results {
             self.send_status(manifest);
         }
+    }
+
+    /// Takes a frame's latency.
+    pub fn time(&self, latency: Duration) {
+        self.metrics.iter().for_each(|metrics| metrics.latency(latency));
+    }
+
+    /// Writes out what has waited long enough, which the next result would otherwise have to do.
+    pub fn rest(&mut self) -> Result<()> {
+        Ok(self.mcap.as_mut().map_or(Ok(()), Mcap::write_if_due)?)
     }
 
     /// Sends what the results so far add up to.

@@ -1,5 +1,6 @@
 //! `onset run`
 
+mod features;
 #[cfg(feature = "video")]
 mod video;
 
@@ -16,7 +17,7 @@ use crate::device::{self, Device};
 use crate::inputs::Inputs;
 use crate::outputs::terminal::{self, Terminal};
 use crate::outputs::{self, Outputs};
-use crate::{features, stop, tell};
+use crate::{stop, tell};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -50,16 +51,10 @@ enum Kind {
 impl Kind {
     fn of(bundle: &Bundle, arguments: &Arguments) -> Result<Self> {
         let Manifest { features, channels, .. } = bundle.manifest();
-        let is_given = features::are_given(&arguments.inputs.paths);
+        let is_given = crate::features::are_given(&arguments.inputs.paths);
         ensure!(
             arguments.overlay.is_none() || (features.has_camera() && !is_given),
             "--overlay needs a model that reads a camera, and a video to draw on"
-        );
-        // Refused here, since the readers' messages would print its password.
-        let is_url = |path: &PathBuf| path.to_string_lossy().contains("://");
-        ensure!(
-            features.has_camera() || !arguments.inputs.paths.iter().any(is_url),
-            "it reads no camera, so no URL"
         );
         match (features.has_camera(), features.sensors(channels).is_empty()) {
             (false, false) => Ok(Self::Samples),
@@ -105,22 +100,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
 
     let read = match kind {
         Kind::Samples => run_on_samples(&arguments, detector, &manifest, &stop, &mut outputs, sink),
-        Kind::Features => {
-            let (paths, mut sent, mut sink) = (&arguments.inputs.paths, Ok(()), sink);
-            ensure!(
-                !arguments.realtime || features::is_pipe(&paths[0]),
-                "--realtime does not pace .npy files; pipe them in as features:-"
-            );
-            outputs.require_pace(features::is_pipe(&paths[0]))?;
-            let read = features::run(detector, &manifest, paths, &stop, |output, is_watched| {
-                if sent.is_ok() {
-                    sent = outputs.write(&manifest, output);
-                    outputs.send_status(&manifest);
-                }
-                sink(output, is_watched)
-            });
-            sent.and(read)
-        }
+        Kind::Features => features::run(&arguments, detector, &manifest, &stop, &mut outputs, sink),
         #[cfg(feature = "video")]
         Kind::Video(eye) => {
             video::run(&arguments, detector, *eye, &manifest, &stop, &mut outputs, sink)

@@ -71,10 +71,15 @@ impl<'a> Keeper<'a> {
         let is_damaged = previous.is_some_and(|previous| {
             matches!(keeper.store.open(previous), Err(onset_store::Error::Altered(_)))
         });
+        let has_crashed = keeper.state.running_in.as_ref() == Some(&boot);
+        let is_unfit =
+            has_crashed && previous.is_some_and(|previous| keeper.prepare(previous).is_err());
         keeper.change(|state| {
-            // It is nothing to go back to.
+            // Neither is anything to go back to, but one that does not start may be mended.
             state.previous.take_if(|_| is_damaged);
+            let unfit = state.previous.take_if(|_| is_unfit);
             state.recover(&boot);
+            state.previous = state.previous.take().or(unfit);
             state.mark_running(&boot);
         });
         if keeper.state.active.is_none() {
@@ -155,8 +160,10 @@ impl<'a> Keeper<'a> {
         let cause = format!("it does not start: {error:#}");
         // Unless the last good bundle starts, the vehicle or the config may be at fault.
         let starts = |previous: &Installed| self.prepare(previous).is_ok();
+        // With one that has passed its trial, the board's own files must have changed.
+        let is_boards_fault = self.state.trial.is_none() && error.is::<onset_io::Error>();
         if self.state.active.as_ref() != Some(installed)
-            || self.state.previous.as_ref().is_some_and(starts)
+            || (!is_boards_fault && self.state.previous.as_ref().is_some_and(starts))
         {
             self.change(|state| state.reject(installed, &cause));
         }
@@ -168,8 +175,13 @@ impl<'a> Keeper<'a> {
         self.failure = Some((installed.clone(), cause, Instant::now()));
     }
 
-    /// Tries to load the active bundle, and to open the inputs for it.
-    pub fn first(&mut self, stop: &Arc<AtomicBool>) -> Option<Result<(Loaded, Inputs)>> {
+    /// Tries to load the active bundle, and to open the inputs for it. `idle` is called while a pipe
+    /// keeps that waiting, and parks this thread.
+    pub fn first(
+        &mut self,
+        stop: &Arc<AtomicBool>,
+        mut idle: impl FnMut(),
+    ) -> Option<Result<(Loaded, Inputs)>> {
         self.look();
         let active = self.state.active.clone()?;
         if self
@@ -183,7 +195,24 @@ impl<'a> Keeper<'a> {
             self.prepare(&active).inspect_err(|error| self.fail(&active, error)).ok()?;
         let notify = Some(self.log.clone().notify());
         let options = Options { vehicle, stop: stop.clone(), notify, awaits_devices: true };
-        match Recording::open_with(&self.config.inputs, &model.manifest, &options) {
+        let (waiter, (sender, opened)) = (std::thread::current(), channel());
+        let opened = std::thread::scope(|scope| {
+            threads::spawn_in(scope, "opener", || {
+                let _ = sender.send(Recording::open_with(
+                    &self.config.inputs,
+                    &model.manifest,
+                    &options,
+                ));
+                waiter.unpark();
+            });
+            loop {
+                match opened.try_recv() {
+                    Ok(opened) => break opened,
+                    Err(_) => idle(),
+                }
+            }
+        });
+        match opened {
             Ok(recording) => {
                 recording.notes().iter().for_each(|note| self.log.tell("note", note));
                 Some(Ok((Loaded::new(model, detector, None, self.config), Inputs::new(recording))))
@@ -195,6 +224,13 @@ impl<'a> Keeper<'a> {
             }
             Err(error) => Some(Err(error.into())),
         }
+    }
+
+    /// Whether an unproven bundle may be why the inputs failed over a channel.
+    pub fn may_be_to_blame(&self) -> bool {
+        let active = self.state.active.as_ref().and_then(|active| self.prepare(active).ok());
+        self.state.shadow.is_some()
+            || active.is_none_or(|(model, _, vehicle)| self.asks_anew(&model, &vehicle))
     }
 
     /// Whether a model on trial asks other things of the inputs than the last good one does.

@@ -57,9 +57,9 @@ pub fn run(arguments: config::Arguments) -> Result<()> {
         None => Ok(()),
     };
     notify(NotifyState::Stopping);
-    // A run that ended over a channel counts as a crash, since a bundle on trial may have asked for it.
+    // A run that ended over a channel counts as a crash, if a bundle on trial may have asked for it.
     let cause = outcome.as_ref().err().and_then(anyhow::Error::downcast_ref::<onset_io::Error>);
-    if !cause.is_some_and(onset_io::Error::is_of_channels) {
+    if !(cause.is_some_and(onset_io::Error::is_of_channels) && keeper.may_be_to_blame()) {
         keeper.close();
     }
     teller.close();
@@ -78,16 +78,20 @@ fn first(
     stop: &Arc<AtomicBool>,
 ) -> Option<Result<(Loaded, Inputs)>> {
     let mut fed = Instant::now();
-    while !stop.load(Ordering::Relaxed) {
-        if let Some(first) = keeper.first(stop) {
-            return Some(first);
-        }
+    let mut idle = |awaits_input| {
+        teller.awaits_input = awaits_input;
         teller.answer(None, Default::default());
         if fed.elapsed() >= PULSE {
             fed = Instant::now();
             notify(NotifyState::Watchdog);
         }
-        std::thread::sleep(PATIENCE);
+        std::thread::park_timeout(PATIENCE);
+    };
+    while !stop.load(Ordering::Relaxed) {
+        if let Some(first) = keeper.first(stop, || idle(true)) {
+            return Some(first);
+        }
+        idle(false);
     }
     None
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use onset::pipeline::{Delivery, Lane, Pipeline};
-use onset::{HISTORY, Output, Time};
+use onset::{Fault, HISTORY, Output, Time};
 use onset_store::{Installed, State};
 
 use super::keeper::{Job, News};
@@ -70,6 +70,20 @@ impl Running {
         bundle.as_ref() == Some(&self.model.installed)
     }
 
+    pub fn health(&self) -> String {
+        let health = self.view.health.describe(&self.model.manifest.channels);
+        self.view.time.map_or("no data".into(), |_| health.to_string())
+    }
+
+    /// Whether all that it lacks is the first value of channels that are sent on change.
+    fn awaits_change(&self) -> bool {
+        let (faults, channels) = (self.view.health.faults(), &self.model.manifest.channels);
+        let is_awaited = |&(at, fault): &(u16, Fault)| {
+            fault == Fault::Missing && channels[usize::from(at)].timeout.is_none()
+        };
+        !faults.is_empty() && faults.iter().all(is_awaited)
+    }
+
     /// Its first frame began before it did, so that one must have left the history.
     fn is_warm(&self) -> bool {
         self.view.frames > HISTORY
@@ -102,6 +116,15 @@ impl<'a> Relay<'a> {
 
     pub fn answering(&self) -> &Running {
         &self.running[0]
+    }
+
+    /// The active bundle, if it runs and another answers.
+    pub fn waiting(&self) -> Option<&Running> {
+        self.running[1..].iter().find(|running| running.is(&self.state.active))
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
     }
 
     pub fn begin(&self, teller: &mut Teller) -> Result<()> {
@@ -204,7 +227,12 @@ impl<'a> Relay<'a> {
         } else if new.is(&self.state.active) {
             // One on trial waits while it is unhealthy, as for a signal that is rarely sent.
             let must_answer = self.state.trial.is_none() || !(is_old_well || is_witness(old));
-            old.view.time.is_none() || (new.is_warm() && (new.view.health.is_ok() || must_answer))
+            // One that was given up has no full history to offer either.
+            let is_old_spent =
+                self.state.trial.is_none() && !old.is_warm() && new.view.time.is_some();
+            old.view.time.is_none()
+                || is_old_spent
+                || (new.is_warm() && (new.view.health.is_ok() || must_answer))
         } else {
             is_witness(new) && new.is_warm() && new.view.health.is_ok() && !is_old_well
         }
@@ -240,7 +268,8 @@ impl<'a> Relay<'a> {
         let is_witnessed = own.is(&self.state.previous) && own.is_warm() && own.view.is_good();
         let (is_own, tried) = (at == tried, &mut self.running[tried]);
         tried.missed = if is_own { 0 } else { tried.missed + usize::from(is_witnessed) };
-        let is_failing = tried.missed > HISTORY || (tried.is_warm() && !tried.view.is_good());
+        let is_failing = tried.missed > HISTORY
+            || (tried.is_warm() && !tried.view.is_good() && !tried.awaits_change());
         self.unsaved[0] += u64::from(is_own && at == 0 && tried.view.is_good());
         self.unsaved[1] += u64::from(is_witnessed && is_failing);
         if self.unsaved.iter().sum::<u64>() >= self.config.trial_frames.div_ceil(SAVES) {

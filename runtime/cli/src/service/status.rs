@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use onset::pipeline::Delivery;
 use onset::{Manifest, SECOND, Time, seconds};
-use onset_store::Installed;
+use onset_store::{Installed, Rejection};
 use serde::{Deserialize, Serialize};
 
 use super::view::View;
@@ -23,6 +23,10 @@ pub struct Status {
     pub shortfall: Option<String>,
     pub device: String,
     pub answering: Option<Installed>,
+    /// The health of the active bundle, while it runs and another answers.
+    pub waiting: Option<String>,
+    /// What the service gave up last, also if the store could not be told.
+    pub rejected: Option<Rejection>,
     pub health: String,
     pub abnormal: bool,
     pub action: Option<String>,

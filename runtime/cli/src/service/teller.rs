@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::clip::Clip;
 use super::model::Model;
-use super::relay::Relay;
+use super::relay::{Relay, Running};
 use super::shadow::Disagreement;
 use super::shelf::Shelf;
 use super::sockets::Socket;
@@ -31,6 +31,8 @@ pub struct Teller<'a> {
     config: &'a Config,
     board: &'a Board,
     pub log: Log,
+    /// Whether a bundle is loaded, and a pipe has yet to send its first lines.
+    pub awaits_input: bool,
     events: Socket,
     status: Socket,
     outputs: Option<Outputs>,
@@ -62,6 +64,7 @@ impl<'a> Teller<'a> {
             config,
             board,
             log,
+            awaits_input: false,
             events,
             status,
             outputs: None,
@@ -165,7 +168,7 @@ impl<'a> Teller<'a> {
                 board: self.board.name.clone(),
                 shortfall: self.shortfall.clone(),
                 device: "idle".into(),
-                health: "no bundle runs".into(),
+                health: if self.awaits_input { "no data" } else { "no bundle runs" }.into(),
                 frames: self.frames,
                 dropped_frames: counts.dropped_frames,
                 dropped_samples: counts.dropped_inputs,
@@ -173,6 +176,8 @@ impl<'a> Teller<'a> {
                 dropped_lines: self.log.dropped(),
                 dropped_subscribers: self.events.dropped,
                 shadow_frames: relay.and_then(|relay| Some(relay.comparison.as_ref()?.frames)),
+                waiting: relay.and_then(Relay::waiting).map(Running::health),
+                rejected: relay.and_then(|relay| relay.state().rejected.clone()),
                 clips: self.shelf.as_ref().map(Shelf::counts),
                 recent: self.recent.iter().map(|line| line.trim().into()).collect(),
                 ..Status::default()
@@ -183,9 +188,7 @@ impl<'a> Teller<'a> {
                 status.device = fallback.cause().map_or((*runs_on).into(), |cause| {
                     format!("the CPU, since the GPU failed: {cause}")
                 });
-                status.health = view.time.map_or("no data".into(), |_| {
-                    view.health.describe(&manifest.channels).to_string()
-                });
+                status.health = running.health();
                 (status.answering, status.abnormal, status.action) =
                     (Some(installed.clone()), view.abnormal, view.action(manifest).map(Into::into));
                 (status.channels, status.latency_us) =

@@ -51,17 +51,37 @@ pub(super) enum Clock {
 impl Clock {
     pub fn of(sheet: &Sheet, rule: &FileRule) -> Result<Self> {
         let fail = |cause: String| Error::new(sheet.name(), cause);
-        let (column, suffix) = match (find_column(sheet.columns(), rule), rule.rate) {
-            (Some(found), None) => found,
-            (Some(found), Some(_)) if rule.columns.is_some() && sheet.has_header() => found,
-            (_, Some(rate)) if rate > 1e-3 && rate <= 1e5 => return Ok(Self::Rate(rate)),
-            (_, Some(rate)) => {
-                return Err(fail(format!("a rate of {rate} is outside 0.001 to 100000")));
-            }
-            (None, None) => {
-                return Err(fail("the recipe must name a time column or state a rate".into()));
-            }
+        let found = find_column(sheet.columns(), rule);
+        let timed = found.map(|(column, suffix)| Self::of_column(sheet, rule, column, suffix));
+        let Some(rate) = rule.rate else {
+            return timed.ok_or_else(|| {
+                fail("the recipe must name a time column or state a rate".into())
+            })?;
         };
+        match timed.filter(|_| sheet.has_header()) {
+            Some(timed) if rule.columns.is_some() => timed,
+            Some(Ok(timed)) if timed.is_sound(sheet) => Ok(timed),
+            _ if rate > 1e-3 && rate <= 1e5 => Ok(Self::Rate(rate)),
+            _ => Err(fail(format!("a rate of {rate} is outside 0.001 to 100000"))),
+        }
+    }
+
+    /// Whether the column is surely a time, and tells each of the first rows from the last.
+    fn is_sound(&self, sheet: &Sheet) -> bool {
+        let Self::Column { column, unit, format } = self else { return false };
+        let time = |cell: &str| parse_time(cell.as_bytes(), *unit, format.as_deref()).ok();
+        let times: Option<Vec<Time>> = sheet.sample(*column).map(time).collect();
+        !LAST_RESORTS.iter().any(|name| sheet.columns()[*column].is(name))
+            && times.is_some_and(|times| times.is_sorted_by(|a, b| a < b))
+    }
+
+    fn of_column(
+        sheet: &Sheet,
+        rule: &FileRule,
+        column: usize,
+        suffix: Option<TimeUnit>,
+    ) -> Result<Self> {
+        let fail = |cause: String| Error::new(sheet.name(), cause);
         let Column { name, unit } = &sheet.columns()[column];
         let cells: Vec<&str> = sheet.sample(column).filter(|cell| is_number(cell)).collect();
         let values: Vec<f64> =
@@ -113,7 +133,9 @@ pub(crate) fn evident_unit(values: &[f64]) -> Option<TimeUnit> {
     let is_date = |unit: TimeUnit| {
         let first =
             values.first().map_or(0.0, |first| first * unit.length() as f64 / SECOND as f64);
-        (9.5e8..4.1e9).contains(&first) && believable(unit, 10 * SECOND)
+        // Weeks since a boot, in a thousandth of the unit, look like a date with slow rows.
+        let longest = if matches!(unit, TimeUnit::Ms | TimeUnit::Us) { 2 } else { 10 };
+        (9.5e8..4.1e9).contains(&first) && believable(unit, longest * SECOND)
     };
     let date = [TimeUnit::S, TimeUnit::Ms, TimeUnit::Us, TimeUnit::Ns]
         .into_iter()

@@ -29,6 +29,7 @@ pub(super) const NAME: [&str; 12] = [
     "pid",
 ];
 pub(super) const VALUE: [&str; 3] = ["value", "val", "physical_value"];
+pub(super) const LABEL: [&str; 2] = ["label", "labels"];
 const UNIT: [&str; 2] = ["unit", "units"];
 
 enum Shape {
@@ -73,8 +74,7 @@ impl TableFeed {
             NAME.iter().any(|name| sheet.columns()[*at].is(name)) && !sheet.is_numeric(*at)
         };
         let names: Vec<_> = (0..sheet.columns().len()).filter(is_name).collect();
-        let (value, unit, label) =
-            (sheet.find(&VALUE), sheet.find(&UNIT), sheet.find(&["label", "labels"]));
+        let (value, unit, label) = (sheet.find(&VALUE), sheet.find(&UNIT), sheet.find(&LABEL));
         let columns: Vec<_> = table.signals().collect();
         // A table is wide if any of its columns is asked for, or if all are and it has other numbers.
         let is_wide = columns.iter().any(|(at, column)| {
@@ -92,7 +92,10 @@ impl TableFeed {
         }
         let mut all = Vec::new();
         for (at, column) in columns {
-            let is_minor = !table.sheet().is_numeric(at);
+            let sheet = table.sheet();
+            // Labels may begin with any number of empty cells.
+            let is_label = label == Some(at) && !sheet.sample(at).any(is_number);
+            let is_minor = is_label || !sheet.is_numeric(at);
             let signal = Signal { is_minor, ..Signal::of_column(column, table.name()) };
             all.push((at, mapping.register(signal)?));
         }

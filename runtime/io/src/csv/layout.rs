@@ -1,7 +1,7 @@
 //! Finds a sheet's delimiter and header from its first rows.
 
 use super::Column;
-use super::feed::VALUE;
+use super::feed::{LABEL, VALUE};
 use super::number::is_number;
 use super::rows::{Next, Rows};
 use crate::TimeUnit;
@@ -31,6 +31,12 @@ pub(super) struct Layout {
     pub sample: Vec<Vec<String>>,
 }
 
+/// The numbers of cells beyond which a row's numbers may not be in their columns.
+pub(super) struct Widths {
+    pub fewest: usize,
+    pub most: usize,
+}
+
 impl Layout {
     /// The layout of a sheet that begins with `start`, which ends at a row's end.
     pub fn find(start: &[u8], header: Header) -> Option<Self> {
@@ -53,10 +59,37 @@ impl Layout {
         self.sample.len() >= 2 && (!is_long || self.sample.iter().any(differs))
     }
 
+    pub fn widths(&self) -> Widths {
+        let (columns, rows) = (self.columns.len(), self.sample.len());
+        let numbers = |at: usize| {
+            self.sample.iter().filter(|row| row.get(at).is_some_and(|cell| is_number(cell))).count()
+        };
+        // The faulty rows may be among these.
+        let is_full = |at: &usize| numbers(*at) >= (rows - rows.div_ceil(50)).max(2);
+        let mut lengths: Vec<_> = self.sample.iter().map(Vec::len).collect();
+        lengths.sort_unstable();
+        let usual = lengths.get(rows / 2).map_or(columns, |&usual| usual.max(columns));
+        // With spaces between cells, rows that are all short show a name with a space in it.
+        let is_shifted = self.delimiter == b' '
+            && lengths.last().is_some_and(|&longest| longest < columns)
+            && !LABEL.iter().any(|name| self.columns[columns - 1].is(name));
+        Widths {
+            fewest: if is_shifted {
+                columns
+            } else {
+                (0..columns).rfind(is_full).map_or(0, |at| at + 1)
+            },
+            most: if 2 * numbers(columns - 1) < rows { usual } else { usize::MAX },
+        }
+    }
+
     fn headed(start: &[u8], delimiter: u8, header: Header) -> Option<Self> {
         let mut rows = split(start, delimiter);
-        let columns =
-            |row: &[String]| row.iter().map(|cell| Column::parse(cell)).collect::<Vec<_>>();
+        let columns = |row: &[String]| {
+            // Between spaces, a unit is a cell of its own.
+            let names = row.chunk_by(|_, next| delimiter == b' ' && next.starts_with(['(', '[']));
+            names.map(|cells| Column::parse(&cells.join(" "))).collect::<Vec<_>>()
+        };
         let fitting = (0..rows.len()).rev().filter(|&row| {
             (row == 0 || !is_data(&rows[row])) && (header.fits)(&columns(&rows[row]))
         });

@@ -21,7 +21,7 @@ impl Decimal {
             cells.by_ref().filter(|cell| cell.contains(&b'.') && parse(cell).is_some());
         let mut commas = commas.peekable();
         if commas.peek().is_some()
-            && (delimiter == b';' || commas.any(|cell| !may_be_grouped(cell)))
+            && (delimiter == b';' || commas.any(|cell| !may_be_grouped(cell, b',')))
         {
             Self::Comma
         } else if points.next().is_some() {
@@ -51,7 +51,7 @@ impl Decimal {
             return Ok(self.number(magnitude)?.map(|value| -value));
         }
         if let Some(value) = parse_with_comma(cell) {
-            if *self == Self::Point || (*self == Self::Unknown && may_be_grouped(cell)) {
+            if *self == Self::Point || (*self == Self::Unknown && may_be_grouped(cell, b',')) {
                 return Err(format!(
                     "the comma in {} is ambiguous; save plain numbers",
                     quoted(cell)
@@ -85,10 +85,11 @@ fn parse_with_comma(cell: &[u8]) -> Option<f64> {
     parse(copy)
 }
 
-/// Whether the cell reads like `12,345`.
-fn may_be_grouped(cell: &[u8]) -> bool {
+/// Whether the cell reads like `12,345`, with this `mark`.
+#[inline]
+pub(super) fn may_be_grouped(cell: &[u8], mark: u8) -> bool {
     let digits = cell.strip_prefix(b"-").unwrap_or(cell);
-    (5..=7).contains(&digits.len()) && digits[digits.len() - 4] == b',' && digits[0] != b'0'
+    (5..=7).contains(&digits.len()) && digits[digits.len() - 4] == mark && digits[0] != b'0'
 }
 
 /// Whether the cell is a number with either decimal mark.

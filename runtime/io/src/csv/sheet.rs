@@ -4,10 +4,11 @@ use std::fmt::Display;
 use std::ops::Range;
 
 use super::Column;
-use super::layout::{Header, Layout, is_comment};
-use super::number::Decimal;
+use super::layout::{Header, Layout, Widths, is_comment};
+use super::number::{Decimal, is_number, may_be_grouped};
 use super::rows::{MAX_ROW_BYTES, Next, Rows};
 use super::short::CELLS;
+use crate::error::quoted;
 use crate::{Error, Result, Stream};
 
 const BUFFER: usize = 1 << 16;
@@ -22,6 +23,7 @@ pub struct Sheet {
     is_at_end: bool,
     rows: Rows,
     layout: Layout,
+    widths: Widths,
     decimal: Decimal,
 }
 
@@ -58,6 +60,7 @@ impl Sheet {
             ended,
             is_at_end: false,
             rows,
+            widths: layout.widths(),
             layout,
             decimal,
         })
@@ -123,11 +126,16 @@ impl Sheet {
         }
     }
 
+    /// A row may lack cells at its end or have empty ones more, unless that shows that its numbers have moved.
     fn check_width(&self) -> Result<()> {
-        if (self.columns().len()..self.rows.len()).all(|extra| self.cell(extra).is_empty()) {
-            return Ok(());
+        let (width, columns) = (self.rows.len(), self.columns().len());
+        let ends_in_number = || self.text(columns - 1).is_ok_and(is_number);
+        let has_moved = (width < self.widths.fewest && !self.is_at_end)
+            || (width > self.widths.most && ends_in_number());
+        match has_moved || (columns..width).any(|extra| !self.cell(extra).is_empty()) {
+            true => Err(self.wrong_width()),
+            false => Ok(()),
         }
-        Err(self.wrong_width())
     }
 
     pub(super) fn wrong_width(&self) -> Error {
@@ -148,6 +156,19 @@ impl Sheet {
     #[inline]
     pub fn cell(&self, column: usize) -> &[u8] {
         self.rows.cell(column)
+    }
+
+    /// A cell of this row that holds a time, unless its mark may group thousands.
+    #[inline]
+    pub fn time(&self, column: usize) -> Result<&[u8]> {
+        let cell = self.cell(column);
+        match may_be_grouped(cell, if self.decimal == Decimal::Comma { b'.' } else { b',' }) {
+            true => Err(self.error_in(
+                column,
+                format!("the mark in {} is ambiguous; save plain numbers", quoted(cell)),
+            )),
+            false => Ok(cell),
+        }
     }
 
     /// A cell of this row as text.
@@ -226,6 +247,6 @@ fn unusable(start: &[u8], header: Header) -> String {
             "the file is not text, or is UTF-16 with no byte-order mark".into()
         }
         () if first.len() > MAX_ROW_BYTES => "the first row is longer than 1 MiB".into(),
-        () => format!("expected {}; it begins {}", header.expected, crate::error::quoted(first)),
+        () => format!("expected {}; it begins {}", header.expected, quoted(first)),
     }
 }

@@ -171,7 +171,7 @@ impl Table {
         let mut time = match &self.clock {
             Clock::Rate(rate) => nanoseconds(self.rows as f64 / rate),
             Clock::Column { column, unit, format } => {
-                parse_time(self.sheet.cell(*column), *unit, format.as_deref())
+                parse_time(self.sheet.time(*column)?, *unit, format.as_deref())
                     .map_err(|cause| self.sheet.error_in(*column, cause))?
             }
         };

@@ -36,6 +36,13 @@ impl Address {
             return Ok(None);
         };
         let (address, example) = match scheme {
+            // The rest is left out, since it may hold a password.
+            _ if scheme == "gst" || rest.starts_with("//") => {
+                return Err(Error::new(
+                    format!("{scheme}:…"),
+                    "a URL or a pipeline is read only as a model's camera",
+                ));
+            }
             "can" => (Some(Self::Can(rest.into())), "can:can0"),
             "iio" => (Some(Self::Iio(rest.into())), "iio:device0"),
             "serial" => {

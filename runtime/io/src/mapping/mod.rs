@@ -248,7 +248,7 @@ impl Mapping {
                 .zip(&self.targets)
                 .skip(std::mem::replace(&mut self.started, self.targets.len()));
             out.extend(
-                new.filter_map(|(at, target)| Some(Value::new(time, at, target.rule.initial?))),
+                new.filter_map(|(at, target)| Some(Value::new(time, at, target.initial()?))),
             );
         }
         let Some(routes) = self.signals.get(signal as usize).map(|(_, routes)| routes.len()) else {

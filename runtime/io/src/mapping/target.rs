@@ -52,6 +52,12 @@ impl Target {
         (signal.naming != Naming::Can || signal.vehicle == self.vehicle) && signal.is(self.source())
     }
 
+    /// Its value before the first sample, which the rule states in its own unit.
+    pub fn initial(&self) -> Option<f64> {
+        let initial = self.rule.initial?;
+        Some(conversion(self.rule.unit.as_deref(), self.wish.unit.as_deref())?.apply(initial))
+    }
+
     /// The channel as a message names it.
     pub fn described(&self) -> String {
         match &self.rule.signal {

@@ -129,8 +129,12 @@ impl Writer {
         *count += 1;
         chunk.span.cover(time);
         self.span.cover(time);
-        let is_due = chunk.records.len() >= CHUNK_BYTES || self.chunk_began.elapsed() >= CHUNK_AGE;
-        if is_due { self.end_chunk() } else { Ok(()) }
+        self.write_if_due()
+    }
+
+    pub fn write_if_due(&mut self) -> io::Result<()> {
+        let is_old = self.chunk.span.0.is_some() && self.chunk_began.elapsed() >= CHUNK_AGE;
+        if is_old || self.chunk.records.len() >= CHUNK_BYTES { self.end_chunk() } else { Ok(()) }
     }
 
     fn end_chunk(&mut self) -> io::Result<()> {

@@ -67,6 +67,11 @@ impl Mcap {
         written.map_err(|error| Error::new(self.path.display(), error))
     }
 
+    /// Writes the messages that have waited for five seconds. Call it while none come.
+    pub fn write_if_due(&mut self) -> Result<()> {
+        self.writer.write_if_due().map_err(|error| Error::new(self.path.display(), error))
+    }
+
     /// Writes the index. A file with no message is removed, so that a failed run can be repeated.
     pub fn finish(self) -> Result<()> {
         let finished =

@@ -37,12 +37,17 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    /// Starts to listen. `place` is a port on loopback, or an address with its port.
+    /// The address of a `place`, which is a port on loopback or an address with its port.
+    pub fn parse(place: &str) -> Result<SocketAddr> {
+        crate::live::socket_address(place).ok_or_else(|| {
+            Error::new(format!("metrics at {place}"), "write it as in 9464 or 0.0.0.0:9464")
+        })
+    }
+
+    /// Starts to listen at a [`place`](Metrics::parse).
     pub fn serve(place: &str, manifest: &Manifest) -> Result<Self> {
-        let failed =
-            |cause: &dyn std::fmt::Display| Error::new(format!("metrics at {place}"), cause);
-        let address = crate::live::socket_address(place)
-            .ok_or_else(|| failed(&"write it as in 9464 or 0.0.0.0:9464"))?;
+        let failed = |cause: &std::io::Error| Error::new(format!("metrics at {place}"), cause);
+        let address = Self::parse(place)?;
         let listener = TcpListener::bind(address).map_err(|error| failed(&error))?;
         let address = listener.local_addr().map_err(|error| failed(&error))?;
 
