@@ -4,6 +4,7 @@ Times are CPU seconds, the least of several turns. Onset's are of the whole proc
 loads the DBC and sums each signal up. The peers' leave out their imports and the DBC.
 """
 
+import itertools
 import os
 import time
 import tomllib
@@ -17,7 +18,7 @@ import numpy as np
 
 from programs import ROOT, WORK, call, cost, data_folder, table
 
-TURNS = 3
+TURNS = 5
 # Each real log, with its DBC and its profile.
 CARS = {
     "sports_car/can_sample.log": ("sample_can_spec.dbc", "sports-car.toml"),
@@ -25,19 +26,32 @@ CARS = {
 }
 
 
-def beside(name: str, path: Path, peer: Callable[[], object], *options: object) -> list[str]:
-    ours, theirs = [], []
+def head(path: Path, lines: int) -> Path:
+    """A copy of the first lines, which cost next to nothing to read."""
+    with path.open("rb") as whole:
+        (WORK / "head").write_bytes(b"".join(itertools.islice(whole, lines)))
+    return WORK / "head"
+
+
+def race(paths: list[Path], peer: Callable[[], object], *options: object) -> list[float]:
+    """Onset's milliseconds for each of `paths`, and then the peer's."""
+    turns = []
     for _ in range(TURNS):
-        ours.append(cost("onset", "signals", path, *options).cpu_seconds)
-        start = time.process_time()
+        ours = [cost("onset", "signals", path, *options).cpu_seconds for path in paths]
+        began = time.process_time()
         peer()
-        theirs.append(time.process_time() - start)
-    figures = [
-        f"{1e3 * min(ours):.0f}",
-        f"{1e3 * min(theirs):.0f}",
-        f"{min(theirs) / min(ours):.1f}×",
-    ]
-    return [name, f"{path.stat().st_size / 1e6:.1f}", *figures]
+        turns.append([*ours, time.process_time() - began])
+    return [1e3 * min(times) for times in zip(*turns, strict=True)]
+
+
+def beside(
+    name: str, path: Path, start: Path, peer: Callable[[], object], *options: object
+) -> list[str]:
+    """`start` is a few lines for the same options, whose time is that of starting."""
+    whole, starting, theirs = race([path, start], peer, *options)
+    times = [f"{figure:.1f}" for figure in (whole, starting, theirs)]
+    ratios = [f"{theirs / figure:.1f}×" for figure in (whole, whole - starting)]
+    return [name, f"{path.stat().st_size / 1e6:.1f}", *times, *ratios]
 
 
 def decode(log: Path, messages: dict[int, cantools.database.Message]) -> None:
@@ -68,7 +82,7 @@ def logs() -> Iterator[list[str]]:
         every = {message.frame_id: message for message in database.messages}
         some = {id: message for id, message in every.items() if message.name in used}
         long = repeated(log, 20)
-        paths = [log, long]
+        paths, start = [log, long], head(log, 20)
         for ending in [".asc", ".blf"]:
             paths.append(long.with_suffix(ending))
             with can.Logger(paths[-1]) as logger:
@@ -76,9 +90,10 @@ def logs() -> Iterator[list[str]]:
                     logger(frame)
         for path in paths:
             title = f"{log.parent.name}, `{path.suffix}`"
-            row = beside(title, path, partial(decode, path, every), "--dbc", dbc)
+            row = beside(title, path, start, partial(decode, path, every), "--dbc", dbc)
             options = ["--dbc", dbc, "--profile", profile]
-            yield [*row, beside(title, path, partial(decode, path, some), *options)[-1]]
+            ours, theirs = race([path], partial(decode, path, some), *options)
+            yield [*row, f"{theirs / ours:.1f}×"]
 
 
 def tables() -> Iterator[list[str]]:
@@ -98,7 +113,7 @@ def tables() -> Iterator[list[str]]:
         # Told the types, since it guesses them from too few rows.
         types = polars.read_csv(path, infer_schema_length=None).schema
         peer = partial(polars.read_csv, path, schema=types)
-        yield beside(f"{title}, {len(types)} columns", path, peer)
+        yield beside(f"{title}, {len(types)} columns", path, head(path, 4), peer)
 
 
 def memory() -> Iterator[list[str]]:
@@ -126,10 +141,11 @@ def memory() -> Iterator[list[str]]:
 
 def sections() -> dict[str, str]:
     WORK.mkdir(parents=True, exist_ok=True)
-    header = ["Log", "MB", "Onset, ms", "Peer, ms", "Ratio", "With a profile's signals alone"]
+    figures = ["MB", "Onset, ms", "Of that, to start", "Peer, ms", "Ratio", "Once started"]
+    header = ["Log", *figures, "Ratio for a profile's signals"]
     peaks = ["Log, MB", "`run`, MB", "`signals`, MB", "`convert`, MB"]
     return {
-        "Reading CSV": table(["CSV", "MB", "Onset, ms", "Polars, ms", "Ratio"], list(tables())),
+        "Reading CSV": table(["CSV", *figures], list(tables())),
         "Reading CAN logs": table(header, list(logs())),
         "Memory while reading": table(peaks, list(memory())),
     }

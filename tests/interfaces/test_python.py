@@ -70,7 +70,11 @@ def test_units_in_names_are_converted(model, table):
 def test_other_libraries_tables_are_read_by_name(model, table):
     turned, plain = table[table.columns[::-1]], model.score(table.index, table).probabilities
     columns = {name: turned[name].to_numpy() for name in turned}
-    for other in (polars.DataFrame(columns), pyarrow.table(columns), turned.to_records(index=False)):
+    for other in (
+        polars.DataFrame(columns),
+        pyarrow.table(columns),
+        turned.to_records(index=False),
+    ):
         assert np.array_equal(model.score(table.index, other).probabilities, plain)
 
 
