@@ -167,7 +167,8 @@ const FEATURE_MODEL: &str = "onset bench --shape sensor --seconds 0 --save model
 fn a_pipe_of_features_shows_its_silence_and_can_be_stopped() {
     let folder = Folder::new();
     folder.run(FEATURE_MODEL);
-    let mut run = folder.command("onset run model.onset features:- --json --mcap run.mcap");
+    let mut run =
+        folder.command("onset run model.onset features:- --realtime --json --mcap run.mcap");
     let mut run = run.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut pipe = run.stdin.take().unwrap();
     // It begins as text in UTF-16 would.
@@ -180,6 +181,22 @@ fn a_pipe_of_features_shows_its_silence_and_can_be_stopped() {
         Command::new("sh").args(["-c", &format!("kill {}", run.id())]).status().unwrap().success()
     );
     assert!(run.wait().unwrap().success() && folder.read("run.mcap").ends_with(b"\x89MCAP0\r\n"));
+}
+
+#[test]
+fn only_features_that_come_one_by_one_are_live() {
+    let folder = Folder::new();
+    folder.run(FEATURE_MODEL);
+    for (rows, is_live) in [(1, true), (8, false)] {
+        let mut run = folder.command("onset run model.onset features:-");
+        let mut run = run.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        for pause in [200; 10].into_iter().chain([1500]) {
+            run.stdin.as_mut().unwrap().write_all(&vec![0; rows * 40 * 4]).unwrap();
+            std::thread::sleep(Duration::from_millis(pause));
+        }
+        let printed = String::from_utf8(run.wait_with_output().unwrap().stdout).unwrap();
+        assert_eq!(printed.contains("no data"), is_live, "{printed}");
+    }
 }
 
 #[test]

@@ -106,6 +106,28 @@ fn a_bundle_on_trial_may_wait_for_a_signal_that_is_sent_on_change() {
 }
 
 #[test]
+fn a_bundle_that_misses_a_signal_which_is_sent_is_given_up() {
+    let folder = board(&format!("{PIPED}trial_frames = 20\nprofile = \"car.toml\""));
+    let drive = long_drive(&folder);
+    let others = "[channel]\naccelerator = {}\nspeed = {}\nsteering_angle = {}\nyaw_rate = {}";
+    folder.write("car.toml", "");
+    // This one is there, but is never sent.
+    folder.write(
+        "new/car.toml",
+        format!("{others}\nbrake = {{ signal = 'label', on_change = true }}"),
+    );
+    let drive = edit_rows(&drive, |_, cells| cells[9].clear());
+    folder.sign("DRIVING", 1);
+    folder.sign("DRIVING --carry new/car.toml", 2);
+    folder.must("install 1.onset");
+    let mut service = Service::start(&folder);
+    service.play(&drive, 20, 20);
+    folder.must("install 2.onset");
+    service.play_until(&folder, (&drive, 20), |status| !status["store"]["rejected"].is_null());
+    assert!(folder.field("status").1.to_string().contains("frames were unhealthy"));
+}
+
+#[test]
 fn the_boards_own_faults_are_not_the_bundles() {
     let folder = board(PROFILE);
     folder.sign("DRIVING", 1);

@@ -104,6 +104,17 @@ fn signals_passes_over_labels_that_begin_late() {
 }
 
 #[test]
+fn full_rows_hold_a_rare_signal_but_not_a_dead_one() {
+    let folder = Folder::new();
+    let row = |t: f64, _, _: &str| {
+        format!("{t:.2},1,{},{}", if t < 10.0 { "2" } else { "" }, if t < 0.01 { "3" } else { "" })
+    };
+    folder.write("drive.csv", recording(0, 0.0, "time,alive,dead,rare", row));
+    let table = &folder.run("onset convert drive.csv --rate 1")[0];
+    assert!(table.contains("\n19,1,2,3\n20,1,,3\n") && table.ends_with("\n39,1,,3\n"), "{table}");
+}
+
+#[test]
 fn labels_are_renamed_ranked_and_ignored() {
     let folder = with(|folder, seed| {
         unlabelled(folder, seed);

@@ -92,8 +92,14 @@ fn what_the_model_has_never_seen_gives_clips_that_replay_and_teach_it() {
 #[test]
 fn clips_stay_within_their_quota_and_labelled_ones_are_kept() {
     let folder = board(&format!("{PIPED}[recorder]\nfolder = \"clips\"\nquota_mb = 1.1"));
-    folder.write("clips/clip-000001.csv", "mine");
-    folder.write("clips/clip-000001.labels.csv", "");
+    let mine = [
+        ("clip-000001-0123abcd.csv", "labelled beside it"),
+        ("clip-000001-0123abcd.labels.csv", ""),
+        ("clip-000002-0123abcd-corrected.csv", "a copy"),
+        ("clip-000002-0123abcd.csv", "labelled within"),
+        ("clip-000002-0123abcd.json", r#"{"bytes": 3}"#),
+    ];
+    mine.iter().for_each(|(name, text)| folder.write(&format!("clips/{name}"), text));
     folder.must("install DRIVING --allow-unsigned");
     let (mut service, drive) = (Service::start(&folder), with_slaloms(&long_drive(&folder)));
     service.play(&drive, 200, 70);
@@ -104,5 +110,23 @@ fn clips_stay_within_their_quota_and_labelled_ones_are_kept() {
         .sum();
     assert!(size <= 1_100_000, "{size}");
     let kept = clips(&folder, "clips");
-    assert!(kept[0] == "clips/clip-000001" && kept[1].as_str() > "clips/clip-000003", "{kept:?}");
+    assert!(kept[3].as_str() > "clips/clip-000004", "{kept:?}");
+    assert!(mine.iter().all(|(name, text)| folder.text(&format!("clips/{name}")) == *text));
+}
+
+#[test]
+fn a_clip_joins_logs_and_is_read_with_no_profile() {
+    let (folder, drive) = (Folder::new(), fs::read_to_string(DRIVE).unwrap());
+    let (log, labels) = logs::log(&drive);
+    let labels: String =
+        labels.iter().map(|(start, end, name)| format!("{start},{end},{name}\n")).collect();
+    folder.write("data/drive.log", log);
+    folder.write("data/drive.labels.csv", &labels);
+    folder.write("data/car.dbc", logs::dbc());
+    let channels = logs::CHANNELS.map(|(name, _)| format!("channel.{name}.scale = -1\n"));
+    folder.write("data/profile.toml", channels.concat());
+    folder.write("data/clip-000001-0123abcd.csv", &drive);
+    let report = &folder.json("onset-train eval DRIVING data --split all --json")[0];
+    // The mirrored log gives no action, and the clip all of its own.
+    assert_eq!(report["events"]["recall"], 0.5, "{report}");
 }

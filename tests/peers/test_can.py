@@ -3,13 +3,14 @@
 import collections
 import random
 import re
+import time
 
 import asammdf
 import can
 import cantools
 import numpy as np
 import pytest
-from conftest import decoded
+from conftest import decoded, onset
 
 DBC = """VERSION ""
 BU_: ECU
@@ -124,6 +125,20 @@ def test_compressed_mf4(compression, own, tmp_path):
         plain.configure(write_fragment_size=100_000)
         plain.save(tmp_path / "packed.mf4", compression=compression)
     assert_same(decoded(tmp_path / "packed.mf4", "--dbc", dbc)[0], by_cantools(database, frames))
+
+
+@pytest.mark.parametrize("ending", ["log", "blf", "mf4"])
+def test_each_bus_keeps_its_number_also_in_a_draft(ending, tmp_path):
+    dbc, log = tmp_path / "bus.dbc", tmp_path / f"buses.{ending}"
+    dbc.write_text('BU_: X\nBO_ 1 M: 1 X\n SG_ S : 0|8@1+ (1,0) [0|0] "" X\n')
+    with can.Logger(log) as logger:
+        for at, bus in enumerate([1, 2, 0] * 3):
+            frame = {"arbitration_id": 1, "is_extended_id": False, "data": [bus]}
+            logger(can.Message(timestamp=time.time() + at / 10, channel=f"can{bus}", **frame))
+    (tmp_path / "car.toml").write_text(onset("signals", log, f"--dbc=can1={dbc}", "--draft").stdout)
+    for options in [("--dbc", f"can1={dbc}"), ("--profile", tmp_path / "car.toml")]:
+        (values,) = decoded(log, *options)[0].values()
+        assert [value for _, value in values] == [1, 1, 1]
 
 
 def assert_cuts_give_the_start(path, dbc, tmp_path):

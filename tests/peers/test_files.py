@@ -21,8 +21,8 @@ uint8 dlc
 uint8[8] data"""
 
 
-def write_bag(folder, is_packed=False, count=300):
-    """Joint states, then the CAN frames of the same time, each recorded 30 ms after its stamp."""
+def write_bag(folder, is_packed=False, count=300, lags=(30,)):
+    """Joint states, then the CAN frames of the same time, recorded `lags` ms after their stamps."""
     store = get_typestore(Stores.ROS2_HUMBLE)
     store.register(get_types_from_msg(FRAME, "can_msgs/msg/Frame"))
     make = store.types
@@ -58,9 +58,8 @@ def write_bag(folder, is_packed=False, count=300):
                         2,
                         np.array([step % 256, 1] + [0] * 6, np.uint8),
                     )
-                writer.write(
-                    connection, step * 10**7 + 3 * 10**7, store.serialize_cdr(message, kind)
-                )
+                logged = step * 10**7 + lags[step % len(lags)] * 10**6
+                writer.write(connection, logged, store.serialize_cdr(message, kind))
     (folder.parent / "bus.dbc").write_text(
         'BU_: X\nBO_ 2147483939 M: 2 X\n SG_ S : 0|16@1+ (1,0) [0|0] "" X\n'
     )
@@ -73,6 +72,12 @@ def test_fields_by_path_and_can_frames(is_packed, tmp_path):
     assert found.keys() == {"/joints.velocity[0]", "/joints.velocity[1]", "/can_rx.M.S"}
     assert found["/joints.velocity[1]"] == [(step / 100, -step) for step in range(300)]
     assert found["/can_rx.M.S"] == [(step / 100, 256 + step % 256) for step in range(300)]
+
+
+@pytest.mark.parametrize("lags", [(497, 503), (503, 497)])
+def test_a_lag_near_the_limit_moves_no_sample(lags, tmp_path):
+    found, _ = decoded(tmp_path / "bag", *write_bag(tmp_path / "bag", lags=lags))
+    assert [value for _, value in found["/joints.velocity[0]"]] == list(range(300))
 
 
 def test_a_cut_bag(tmp_path):
@@ -120,6 +125,16 @@ def test_an_array_runs_as_its_csv_does(tmp_path):
         assert (
             onset("run", DRIVING, tmp_path / "drive.npy", "--frames", *profile).stdout == expected
         )
+
+
+def test_an_arrays_times_are_dates_or_fine_enough(tmp_path):
+    dates = np.datetime64("2026-03-01T10:00:00", "ms") + np.arange(0, 150, 50)
+    np.save(tmp_path / "a.npy", np.rec.fromarrays([dates, [1, 2, 3]], names=["time", "x"]))
+    expected = [(1772359200.0, 1), (1772359200.05, 2), (1772359200.1, 3)]
+    assert decoded(tmp_path / "a.npy")[0] == {"x": expected}
+    np.save(tmp_path / "a.npy", np.array(expected, [("time (s)", "f4"), ("x", "f4")]))
+    with pytest.raises(AssertionError, match="save it as float64"):
+        decoded(tmp_path / "a.npy")
 
 
 def test_labels_in_a_workbook(tmp_path):

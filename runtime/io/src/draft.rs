@@ -34,6 +34,9 @@ pub fn draft_profile(census: &Census, channels: Option<&[Channel]>, dbcs: &[Path
         let paths = own.filter_map(|(_, path)| std::path::absolute(path).ok());
         let paths: Vec<_> = paths.map(|path| quoted(&path.to_string_lossy())).collect();
         text += &format!("\n[bus.{}]\ndbc = [{}]\n", quoted(bus), paths.join(", "));
+        if dbcs.iter().any(|dbc| split_dbc(dbc).0 == Some(bus)) {
+            text += &format!("interfaces = [{}]\n", quoted(bus));
+        }
     }
     let Some(channels) = channels else {
         for (_, name, tally) in &tallies {

@@ -5,12 +5,15 @@ use std::time::Instant;
 
 use onset::{SECOND, Time};
 
-use crate::liveness::Liveness;
 use crate::stream::wait_for;
 use crate::{Error, Result, Stream};
 
 /// The longest that one read waits.
 const PATIENCE: Time = SECOND / 10;
+
+/// The rows in a row that must each be waited for, for a pipe to be live. A program that works
+/// through a file writes them in batches, and may pause for any time.
+const STEADY: u32 = 3;
 
 /// What a [`FeaturePipe`] has.
 #[derive(Debug)]
@@ -32,21 +35,17 @@ pub struct FeaturePipe {
     /// The bytes of the row that have come.
     filled: usize,
     period: Time,
-    liveness: Liveness,
+    /// The time waited since the last row.
+    silence: Time,
+    steady: u32,
 }
 
 impl FeaturePipe {
     /// Opens `path`, or standard input for `-`, for rows of `width` features that are `period` apart.
-    pub fn open(path: &Path, width: usize, period: Time) -> Result<Self> {
-        // As for a camera: five frames, and at least a second.
-        let liveness = Liveness::new(SECOND.max(5 * period));
-        Ok(Self {
-            stream: Stream::open_binary(path)?,
-            row: vec![0.0; width],
-            filled: 0,
-            period,
-            liveness,
-        })
+    /// Unless it `is_live`, that is told from their pace.
+    pub fn open(path: &Path, width: usize, period: Time, is_live: bool) -> Result<Self> {
+        let (stream, steady) = (Stream::open_binary(path)?, if is_live { STEADY } else { 0 });
+        Ok(Self { stream, row: vec![0.0; width], filled: 0, period, silence: 0, steady })
     }
 
     /// Whether it is no regular file, so that rows may come in real time.
@@ -69,13 +68,21 @@ impl FeaturePipe {
                 None => {
                     let start = Instant::now();
                     wait_for(self.stream.pipe(), PATIENCE);
-                    let is_overdue = self.liveness.waited(start.elapsed().as_nanos() as Time);
+                    let before = self.silence;
+                    self.silence += start.elapsed().as_nanos() as Time;
+                    // As for a camera: five frames, and at least a second.
+                    let timeout = SECOND.max(5 * self.period);
+                    let is_overdue =
+                        self.steady == STEADY && (before..self.silence).contains(&timeout);
                     return Ok(if is_overdue { Piped::Gap } else { Piped::Waiting });
                 }
             }
         }
         self.filled = 0;
-        self.liveness.received(self.period);
+        let was_awaited = std::mem::take(&mut self.silence) >= self.period / 4;
+        if self.steady < STEADY {
+            self.steady = if was_awaited { self.steady + 1 } else { 0 };
+        }
         Ok(Piped::Row(&self.row))
     }
 }

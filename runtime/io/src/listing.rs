@@ -45,3 +45,16 @@ pub fn files(root: &Path) -> Result<Vec<String>> {
     }
     Ok(files)
 }
+
+/// The number in the name of one of the flight recorder's files, `clip-NUMBER-HASH.ENDING`.
+pub fn clip_number(path: impl AsRef<Path>) -> Option<u64> {
+    let (number, hash) =
+        path.as_ref().file_stem()?.to_str()?.strip_prefix("clip-")?.split_once('-')?;
+    let is_hash = hash.len() == 8 && hash.bytes().all(|byte| byte.is_ascii_hexdigit());
+    number.parse().ok().filter(|_| is_hash && number.len() >= 6)
+}
+
+/// Whether it is a clip's recording, which is in a model's channels whatever the vehicle.
+pub fn is_clip(path: impl AsRef<Path>) -> bool {
+    clip_number(&path).is_some() && path.as_ref().extension().is_some_and(|ending| ending == "csv")
+}

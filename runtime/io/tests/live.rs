@@ -71,7 +71,9 @@ fn each_form_of_line_gives_the_same() {
     let columns = FileRule { columns: Some(vec!["y".into(), "x".into()]), ..FileRule::default() };
     let forms = [
         ("y:2,x:1.5", FileRule::default()),
-        ("y:2\nY (deg):7\nx:\nX:1.5", FileRule::default()),
+        ("y:2\nx:\nX:1.5", FileRule::default()),
+        ("y,x\nPlease wait\nready\n2,1.5", FileRule::default()),
+        ("x,y\n,2\nError, retrying\ny,x\n,1.5", FileRule::default()),
         ("Y = 2  X = 1.5\r\n", FileRule::default()),
         (r#"{"id": "imu", "y": 2, "x": 1.5}"#, FileRule::default()),
         ("Sensor found\nY (g);x\n2;1.5", FileRule::default()),

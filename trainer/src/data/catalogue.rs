@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use onset::is_video;
-use onset_io::listing::{files, is_labels};
+use onset_io::listing::{files, is_clip, is_labels};
 use onset_io::{FileRule, Options, Pattern, Reader, Wishes};
 
 use super::{Notes, Part, Recipe, listed, logs, same_name};
@@ -26,6 +26,11 @@ impl Entry {
         self.files.iter().map(|file| file.0.as_path()).find(|path| is_video(path))
     }
 
+    /// Whether the flight recorder wrote it, so that no profile or rule applies.
+    pub fn is_clip(&self) -> bool {
+        is_clip(&self.relative)
+    }
+
     /// Its files but the video.
     pub fn sensors(&self) -> Vec<(PathBuf, FileRule)> {
         self.files.iter().filter(|file| !is_video(&file.0)).cloned().collect()
@@ -33,7 +38,8 @@ impl Entry {
 
     /// A reader of its sensors.
     pub fn open(&self, wishes: Wishes, recipe: &Recipe) -> onset_io::Result<Reader> {
-        let options = Options { vehicle: recipe.vehicle.clone(), ..Options::default() };
+        let vehicle = if self.is_clip() { Default::default() } else { recipe.vehicle.clone() };
+        let options = Options { vehicle, ..Options::default() };
         Reader::open_ruled(&self.sensors(), wishes, &options)
     }
 
@@ -84,7 +90,11 @@ pub fn find(
     let mut entries = BTreeMap::<String, Entry>::new();
     for rule in rules {
         for file in &files {
-            let Some(blanks) = rule.pattern.blanks(file) else { continue };
+            let (is_clip, plain) = (rules.len() == 1 && is_clip(file), FileRule::default());
+            let among_logs =
+                || plain.pattern.blanks(file).filter(|_| is_clip && logs::is_rule(rule));
+            let Some(blanks) = rule.pattern.blanks(file).or_else(among_logs) else { continue };
+            let rule = if is_clip { &plain } else { rule };
             if logs::is_stray(rule, &root.join(file)) {
                 continue;
             }

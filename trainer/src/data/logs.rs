@@ -29,8 +29,19 @@ pub fn rule(root: &Path, prefers_logs: bool) -> Result<Option<FileRule>> {
     let pattern = Pattern::try_from(PATTERN.to_owned()).expect("a valid pattern");
     let (files, tables) = (listing::files(root)?, FileRule::default());
     let is_log = |file: &String| pattern.blanks(file).is_some() && is_recording(&root.join(file));
-    let is_table = |file: &String| is_readable(root, file, &tables);
-    let logs = files.iter().filter(|file| is_log(file)).count();
+    let stem = |file: &String| Path::new(file).with_extension("");
+    let stems: BTreeSet<_> = files.iter().filter(|file| is_log(file)).map(stem).collect();
+    let has_labels = |file: &String| {
+        let table = Stream::open(&root.join(file)).and_then(|stream| Table::open(stream, &tables));
+        table.is_ok_and(|mut table| table.sheet().find(&["label", "labels"]).is_some())
+    };
+    // One with a log's name was converted from it, and is less exact.
+    let is_table = |file: &String| {
+        is_readable(root, file, &tables)
+            && !listing::is_clip(file)
+            && (!stems.contains(&stem(file)) || has_labels(file))
+    };
+    let logs = stems.len();
     // A few CSV files among logs with their DBC are conversions, made for labelling.
     let allowed = if VehicleFiles::in_folder(root)?.dbc.is_empty() { 1 } else { logs };
     let are_logs = logs > 0
@@ -67,7 +78,11 @@ pub fn is_readable(root: &Path, file: &str, rule: &FileRule) -> bool {
 
 /// Whether a file that the rule for logs takes in is no recording, as a program's `.log` is not.
 pub fn is_stray(rule: &FileRule, path: &Path) -> bool {
-    rule.pattern.as_str() == PATTERN && !is_recording(path)
+    is_rule(rule) && !is_recording(path)
+}
+
+pub fn is_rule(rule: &FileRule) -> bool {
+    rule.pattern.as_str() == PATTERN
 }
 
 fn is_recording(path: &Path) -> bool {

@@ -160,7 +160,8 @@ pub fn load(recipe: &Recipe, bundle: Option<&Bundle>, mut notes: Notes) -> Resul
             listed(unknown)
         ));
     }
-    let files = entries[0].sensors().into_iter().map(|file| file.1).collect();
+    let usual = entries.iter().find(|entry| !entry.is_clip()).unwrap_or(&entries[0]);
+    let files = usual.sensors().into_iter().map(|file| file.1).collect();
     data.reading = Some(Reading { files });
     Ok(data)
 }

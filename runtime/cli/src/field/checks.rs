@@ -1,12 +1,12 @@
 //! Whether a bundle may run on this board and in this vehicle.
 
 use std::cell::RefCell;
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use onset::Bundle;
+use onset::{Bundle, Manifest};
 use onset_io::{Address, FileRule, Reading, Vehicle};
-use onset_store::{Error, Result, State};
+use onset_store::{Error, Result};
 
 use crate::board::Board;
 use crate::config::Config;
@@ -42,13 +42,10 @@ pub fn unused_files(config: &Config, bundle: &Bundle) -> Option<String> {
     ))
 }
 
-fn is_can(input: &Path) -> bool {
-    matches!(Address::parse(input), Ok(Some(Address::Can(_))))
-}
-
 /// Checks that the vehicle's files can be read, and have the bundle's channels.
 pub fn is_supplied(bundle: &Bundle, config: &Config) -> Result<()> {
-    let has_only_can = !config.inputs.is_empty() && config.inputs.iter().all(|input| is_can(input));
+    let is_can = |input: &PathBuf| matches!(Address::parse(input), Ok(Some(Address::Can(_))));
+    let has_only_can = !config.inputs.is_empty() && config.inputs.iter().all(is_can);
     let checked = match load_vehicle(config, bundle) {
         (Ok(vehicle), _) => vehicle.check(&bundle.manifest().channels, has_only_can),
         // None of the files was the bundle's.
@@ -60,21 +57,25 @@ pub fn is_supplied(bundle: &Bundle, config: &Config) -> Result<()> {
     checked.map_err(|error| Error::Channels(error.to_string()))
 }
 
+/// The reading rules of a model, as far as they bear on the config's inputs.
+pub fn rules(config: &Config, manifest: &Manifest, vehicle: &Vehicle) -> Vec<FileRule> {
+    let rules = vehicle.rules_for(&config.inputs, &Reading::of(manifest).unwrap_or_default());
+    let bearing = |(rule, input): (FileRule, &PathBuf)| match Address::parse(input) {
+        Ok(Some(Address::Can(_))) => FileRule::default(),
+        Ok(Some(_)) => {
+            FileRule { pattern: Default::default(), rate: None, time_format: None, ..rule }
+        }
+        _ => FileRule { pattern: Default::default(), ..rule },
+    };
+    rules.into_iter().zip(&config.inputs).map(bearing).collect()
+}
+
 /// Whether a running service reads its inputs by other rules than `bundle` asks for. It takes those
 /// only when it opens them.
-pub fn needs_restart(bundle: &Bundle, config: &Config, state: &State) -> bool {
-    let rules = |bundle: &Bundle| {
-        let reading = Reading::of(bundle.manifest()).ok()?;
-        let rules = vehicle(config, bundle).ok()?.rules_for(&config.inputs, &reading);
-        let used = rules.into_iter().zip(&config.inputs).filter(|(_, input)| !is_can(input));
-        Some(
-            used.map(|(rule, _)| FileRule { pattern: Default::default(), ..rule })
-                .collect::<Vec<_>>(),
-        )
-    };
-    let active = state.active.as_ref().and_then(|active| config.store().open(active).ok());
-    let both = active.and_then(|active| rules(&active)).zip(rules(bundle));
-    both.is_some_and(|(old, new)| old != new) && !matches!(super::status::ask(config), Ok(None))
+pub fn needs_restart(bundle: &Bundle, config: &Config) -> bool {
+    let opened = super::status::ask(config).ok().flatten().and_then(|status| status.rules);
+    let vehicle = opened.as_ref().and_then(|_| vehicle(config, bundle).ok());
+    opened.zip(vehicle).is_some_and(|(opened, it)| opened != rules(config, bundle.manifest(), &it))
 }
 
 /// Checks the hardware, the channels, the golden vectors and the latency. Returns a step's

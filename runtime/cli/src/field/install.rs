@@ -57,8 +57,8 @@ impl Candidate {
         };
         let (step_ms, key, bundle) = check().with_context(|| self.model.display().to_string())?;
         ensure!(
-            !checks::needs_restart(&bundle, config, &state),
-            "{}: it reads the inputs by other [[files]] rules than the running bundle; stop the service, \
+            !checks::needs_restart(&bundle, config),
+            "{}: it reads the inputs by other [[files]] rules than the service does now; stop the service, \
              install it, start the service, and check `onset status`",
             self.model.display()
         );
@@ -127,7 +127,7 @@ impl Rollback {
                 // The active one is deleted, so the other must be able to start.
                 checks::is_supplied(&bundle, config).with_context(|| previous.to_string())?;
                 let mut text = format!("Rolled back to {previous}.");
-                if checks::needs_restart(&bundle, config, &before) {
+                if checks::needs_restart(&bundle, config) {
                     text += " It reads the inputs by other rules, so use `sudo systemctl restart onset`.";
                 }
                 let state = store.roll_back()?;

@@ -26,7 +26,8 @@ pub fn run(
     let (streams, period) = (manifest.features.streams(), manifest.framing.period);
     let width = streams.iter().map(|stream| stream.1).sum();
     let pipe = pipe(&inputs.paths[0]).filter(|_| inputs.paths.len() == 1);
-    let pipe = pipe.map(|path| FeaturePipe::open(path.as_ref(), width, period)).transpose()?;
+    let pipe =
+        pipe.map(|path| FeaturePipe::open(path.as_ref(), width, period, *realtime)).transpose()?;
     let is_watched = *realtime || pipe.as_ref().is_some_and(FeaturePipe::is_pipe);
     outputs.require_pace(is_watched)?;
 

@@ -92,8 +92,9 @@ impl Clip {
         format!("[[files]]\n\n[channel]\n{}", rules.collect::<String>())
     }
 
-    /// Why it was taken, and what the live run made of it. Its files' names begin with `stem`.
-    pub fn facts(&self, stem: &str) -> String {
+    /// Why it was taken, and what the live run made of it. Its files' names begin with `stem`, and its
+    /// recording has this many `bytes`.
+    pub fn facts(&self, stem: &str, bytes: usize) -> String {
         let Model { installed, manifest, .. } = &*self.model;
         let frame = |moment: &Moment| json!({"t": seconds(moment.time), "action": manifest.classes[moment.class], "confidence": moment.confidence, "epistemic": moment.epistemic});
         // A replay leaves out a last frame that no sample has closed.
@@ -106,7 +107,7 @@ impl Clip {
             .collect();
         let replay =
             format!("onset run {}.onset {stem}.csv --profile {stem}.toml --frames", installed.id());
-        let facts = json!({"format": FORMAT, "cause": self.cause, "triggers": self.triggers.map(seconds), "bundle": installed, "replay": replay, "frames": frames});
+        let facts = json!({"format": FORMAT, "cause": self.cause, "triggers": self.triggers.map(seconds), "bundle": installed, "replay": replay, "bytes": bytes, "frames": frames});
         format!("{facts}\n")
     }
 }

@@ -215,7 +215,11 @@ impl<'a> Keeper<'a> {
         match opened {
             Ok(recording) => {
                 recording.notes().iter().for_each(|note| self.log.tell("note", note));
-                Some(Ok((Loaded::new(model, detector, None, self.config), Inputs::new(recording))))
+                let rules = checks::rules(self.config, &model.manifest, &options.vehicle);
+                Some(Ok((
+                    Loaded::new(model, detector, None, self.config),
+                    Inputs::new(recording, rules),
+                )))
             }
             Err(_) if stop.load(Ordering::Relaxed) => None,
             Err(error) if error.is_of_channels() && self.asks_anew(&model, &options.vehicle) => {

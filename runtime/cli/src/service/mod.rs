@@ -106,6 +106,7 @@ fn serve(
     stop: &AtomicBool,
 ) -> Result<()> {
     let mut told = Ok(());
+    teller.rules = Some(inputs.rules.clone());
     std::thread::scope(|scope| {
         let mut relay =
             Relay::new(config, model, keeper.state().clone(), keeper.spawn(scope, inputs.asker()));

@@ -35,6 +35,8 @@ pub struct Running {
     recorder: Option<Recorder>,
     /// The good frames of the witness since this one had any.
     missed: usize,
+    /// For each channel, whether the witness has had a sample of it since this one began.
+    is_sent: Vec<bool>,
 }
 
 pub struct Relay<'a> {
@@ -59,6 +61,7 @@ impl Running {
         Self {
             lane,
             meter: Meter::new(&model.manifest),
+            is_sent: vec![false; model.manifest.channels.len()],
             model,
             view: View::default(),
             recorder,
@@ -75,11 +78,13 @@ impl Running {
         self.view.time.map_or("no data".into(), |_| health.to_string())
     }
 
-    /// Whether all that it lacks is the first value of channels that are sent on change.
+    /// Whether all that it lacks is the first value of channels that are sent on change, and have not been.
     fn awaits_change(&self) -> bool {
         let (faults, channels) = (self.view.health.faults(), &self.model.manifest.channels);
         let is_awaited = |&(at, fault): &(u16, Fault)| {
-            fault == Fault::Missing && channels[usize::from(at)].timeout.is_none()
+            fault == Fault::Missing
+                && channels[usize::from(at)].timeout.is_none()
+                && !self.is_sent[usize::from(at)]
         };
         !faults.is_empty() && faults.iter().all(is_awaited)
     }
@@ -208,7 +213,7 @@ impl<'a> Relay<'a> {
             running.recorder.as_mut().and_then(|recorder| recorder.observe(delivery, at == 0));
         clip.into_iter().for_each(|clip| teller.save(clip));
         let Some(time) = time else { return Ok(()) };
-        self.count_trial(at);
+        self.count_trial(at, delivery);
         self.compare(at, time, teller);
         if Some(time) == self.answering().view.time && self.may_take_over(at) {
             self.take_over(at, teller)?;
@@ -261,12 +266,22 @@ impl<'a> Relay<'a> {
     }
 
     /// Counts a frame towards the trial. With a silent bus, it is neither healthy nor failed.
-    fn count_trial(&mut self, at: usize) {
+    fn count_trial(&mut self, at: usize, delivery: &Delivery) {
         let tried = self.running.iter().position(|running| running.is(&self.state.active));
         let Some(tried) = tried.filter(|_| self.state.trial.is_some()) else { return };
         let own = &self.running[at];
         let is_witnessed = own.is(&self.state.previous) && own.is_warm() && own.view.is_good();
+        let witness = own.is(&self.state.previous).then(|| own.model.clone());
         let (is_own, tried) = (at == tried, &mut self.running[tried]);
+        // The frame in which a lane begins has samples from before it.
+        if let Some(witness) = witness.filter(|_| tried.view.frames > 1) {
+            let counted = || witness.manifest.channels.iter().zip(&delivery.counts);
+            let channels = tried.model.manifest.channels.iter().zip(&mut tried.is_sent);
+            for (channel, is_sent) in channels.filter(|(channel, _)| channel.timeout.is_none()) {
+                *is_sent |=
+                    counted().any(|(other, &count)| count > 0 && other.name == channel.name);
+            }
+        }
         tried.missed = if is_own { 0 } else { tried.missed + usize::from(is_witnessed) };
         let is_failing = tried.missed > HISTORY
             || (tried.is_warm() && !tried.view.is_good() && !tried.awaits_change());

@@ -10,6 +10,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::JoinHandle;
 
 use anyhow::{Context, Result, ensure};
+use onset_io::listing::clip_number;
 use onset_store::{Disk, Folder};
 
 use super::clip::Clip;
@@ -68,13 +69,8 @@ impl Shelf {
 
 /// The clip's number, if `name` is one of its files or a part of one.
 fn number_of(name: &str) -> Option<u64> {
-    let (stem, ending) = name.trim_start_matches('.').trim_end_matches(".part").split_once('.')?;
-    stem.strip_prefix("clip-")
-        .filter(|_| ENDINGS.contains(&ending))?
-        .split('-')
-        .next()?
-        .parse()
-        .ok()
+    let name = name.trim_start_matches('.').trim_end_matches(".part");
+    clip_number(name).filter(|_| name.rsplit('.').next().is_some_and(|it| ENDINGS.contains(&it)))
 }
 
 fn is_bundle(name: &str) -> bool {
@@ -103,7 +99,8 @@ fn save(clip: &Clip, folder: &Folder, quota: u64) -> Result<String> {
         clip.model.file.read_exact_at(&mut bytes, 0)?;
         files.push((bundle.clone(), bytes));
     }
-    let contents = [recording, clip.profile().into(), clip.facts(&stem).into()];
+    let facts = clip.facts(&stem, recording.len());
+    let contents = [recording, clip.profile().into(), facts.into()];
     files.extend(ENDINGS.iter().map(|ending| format!("{stem}.{ending}")).zip(contents));
     let needed: u64 = files.iter().map(|(_, bytes)| bytes.len() as u64).sum();
     make_room(
@@ -132,21 +129,27 @@ fn make_room(folder: &Folder, names: &[String], bundle: &str, room: u64) -> Resu
     if used <= room {
         return Ok(());
     }
-    // Each bundle with the last clip that needs it.
+    let file_of = |number: u64, ending| clips[&number].iter().find(|name| name.ends_with(ending));
+    let facts_of = |number: u64| -> Option<serde_json::Value> {
+        serde_json::from_slice(&folder.read(file_of(number, ".json")?).ok()?).ok()
+    };
     let bundle_of = |number: u64| {
-        let facts: serde_json::Value = serde_json::from_slice(
-            &folder.read(clips[&number].iter().find(|name| name.ends_with(".json"))?).ok()?,
-        )
-        .ok()?;
-        Some(format!("{}.onset", facts["bundle"]["digest"].as_str()?.get(..12)?))
+        Some(format!("{}.onset", facts_of(number)?["bundle"]["digest"].as_str()?.get(..12)?))
+    };
+    // As by a column of labels.
+    let is_edited = |number: u64| {
+        let written = facts_of(number).and_then(|facts| facts["bytes"].as_u64());
+        written.zip(file_of(number, ".csv")).is_some_and(|(written, name)| written != size(name))
     };
     let has_sheet = names.iter().any(|name| name.starts_with("labels."));
     let is_kept = |number: u64| {
         has_sheet
+            || is_edited(number)
             || names.iter().any(|name| {
                 name.contains(".labels.") && name.starts_with(&format!("clip-{number:06}"))
             })
     };
+    // Each bundle with the last clip that needs it.
     let mut last_use = BTreeMap::from([(bundle.to_owned(), u64::MAX)]);
     if names.iter().any(|name| is_bundle(name) && name != bundle) {
         for (&number, name) in clips.keys().filter_map(|number| Some((number, bundle_of(*number)?)))

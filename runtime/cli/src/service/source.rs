@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use onset::pipeline::Source;
 use onset::{Channel, Input, Time};
-use onset_io::{Recording, Result, Vehicle};
+use onset_io::{FileRule, Recording, Result, Vehicle};
 
 struct Request {
     channels: Vec<Channel>,
@@ -15,6 +15,7 @@ struct Request {
 
 pub struct Inputs {
     recording: Recording,
+    pub rules: Vec<FileRule>,
     /// Not a channel, whose receiver spins on a sender that is half done: at real-time priority on
     /// the sender's core, it would for ever.
     request: Arc<Mutex<Option<Request>>>,
@@ -23,8 +24,8 @@ pub struct Inputs {
 pub struct Asker(Weak<Mutex<Option<Request>>>);
 
 impl Inputs {
-    pub fn new(recording: Recording) -> Self {
-        Self { recording, request: Arc::default() }
+    pub fn new(recording: Recording, rules: Vec<FileRule>) -> Self {
+        Self { recording, rules, request: Arc::default() }
     }
 
     pub fn asker(&self) -> Asker {

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use onset::pipeline::Delivery;
 use onset::{Manifest, SECOND, Time, seconds};
+use onset_io::FileRule;
 use onset_store::{Installed, Rejection};
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +24,8 @@ pub struct Status {
     pub shortfall: Option<String>,
     pub device: String,
     pub answering: Option<Installed>,
+    /// The rules that the inputs were opened by.
+    pub rules: Option<Vec<FileRule>>,
     /// The health of the active bundle, while it runs and another answers.
     pub waiting: Option<String>,
     /// What the service gave up last, also if the store could not be told.

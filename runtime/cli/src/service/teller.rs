@@ -6,8 +6,8 @@ use std::time::Instant;
 use anyhow::Result;
 use onset::pipeline::{Counts, Delivery};
 use onset::{BACKGROUND, Output, seconds};
-use onset_io::Format;
 use onset_io::outputs::traced_line;
+use onset_io::{FileRule, Format};
 use serde_json::json;
 
 use super::clip::Clip;
@@ -33,6 +33,7 @@ pub struct Teller<'a> {
     pub log: Log,
     /// Whether a bundle is loaded, and a pipe has yet to send its first lines.
     pub awaits_input: bool,
+    pub rules: Option<Vec<FileRule>>,
     events: Socket,
     status: Socket,
     outputs: Option<Outputs>,
@@ -65,6 +66,7 @@ impl<'a> Teller<'a> {
             board,
             log,
             awaits_input: false,
+            rules: None,
             events,
             status,
             outputs: None,
@@ -176,6 +178,7 @@ impl<'a> Teller<'a> {
                 dropped_lines: self.log.dropped(),
                 dropped_subscribers: self.events.dropped,
                 shadow_frames: relay.and_then(|relay| Some(relay.comparison.as_ref()?.frames)),
+                rules: self.rules.clone(),
                 waiting: relay.and_then(Relay::waiting).map(Running::health),
                 rejected: relay.and_then(|relay| relay.state().rejected.clone()),
                 clips: self.shelf.as_ref().map(Shelf::counts),

@@ -60,19 +60,24 @@ impl Clock {
         };
         match timed.filter(|_| sheet.has_header()) {
             Some(timed) if rule.columns.is_some() => timed,
-            Some(Ok(timed)) if timed.is_sound(sheet) => Ok(timed),
+            Some(Ok(timed)) if timed.is_sound(sheet, rule) => Ok(timed),
             _ if rate > 1e-3 && rate <= 1e5 => Ok(Self::Rate(rate)),
             _ => Err(fail(format!("a rate of {rate} is outside 0.001 to 100000"))),
         }
     }
 
-    /// Whether the column is surely a time, and tells each of the first rows from the last.
-    fn is_sound(&self, sheet: &Sheet) -> bool {
+    /// Whether the column is surely a time, and rises in most of the first rows and falls in none.
+    fn is_sound(&self, sheet: &Sheet, rule: &FileRule) -> bool {
         let Self::Column { column, unit, format } = self else { return false };
         let time = |cell: &str| parse_time(cell.as_bytes(), *unit, format.as_deref()).ok();
-        let times: Option<Vec<Time>> = sheet.sample(*column).map(time).collect();
-        !LAST_RESORTS.iter().any(|name| sheet.columns()[*column].is(name))
-            && times.is_some_and(|times| times.is_sorted_by(|a, b| a < b))
+        let times: Vec<Time> =
+            sheet.sample(*column).map(time).collect::<Option<_>>().unwrap_or_default();
+        let rises = times.windows(2).filter(|pair| pair[0] < pair[1]).count();
+        let named = &sheet.columns()[*column];
+        let is_doubtful = LAST_RESORTS.iter().any(|name| named.is(name))
+            && named.unit.is_none()
+            && rule.time.is_none();
+        !is_doubtful && times.is_sorted() && 2 * rises >= times.len().max(1)
     }
 
     fn of_column(

@@ -9,6 +9,10 @@ use crate::TimeUnit;
 /// A space is tried last, and only if no other fits, since names may contain spaces.
 const DELIMITERS: [&[u8]; 2] = [b"\t;,|", b" "];
 
+/// What columns of words are called, besides that of labels.
+const REMARKS: [&str; 8] =
+    ["activity", "action", "class", "event", "note", "notes", "comment", "comments"];
+
 /// How to know a sheet's header.
 #[derive(Clone, Copy)]
 pub struct Header<'a> {
@@ -61,25 +65,27 @@ impl Layout {
 
     pub fn widths(&self) -> Widths {
         let (columns, rows) = (self.columns.len(), self.sample.len());
-        let numbers = |at: usize| {
-            self.sample.iter().filter(|row| row.get(at).is_some_and(|cell| is_number(cell))).count()
+        let cells = |at: usize| self.sample.iter().filter_map(move |row| row.get(at));
+        let is_text = |at: usize| {
+            LABEL.iter().chain(&REMARKS).any(|name| self.columns[at].is(name))
+                || cells(at).any(|cell| cell.starts_with(char::is_alphabetic) && !is_number(cell))
         };
+        let numbers = |at: usize| cells(at).filter(|cell| is_number(cell)).count();
         // The faulty rows may be among these.
-        let is_full = |at: &usize| numbers(*at) >= (rows - rows.div_ceil(50)).max(2);
+        let is_full =
+            |&at: &usize| numbers(at) >= (rows - rows.div_ceil(50)).max(2) && !is_text(at);
         let mut lengths: Vec<_> = self.sample.iter().map(Vec::len).collect();
         lengths.sort_unstable();
         let usual = lengths.get(rows / 2).map_or(columns, |&usual| usual.max(columns));
         // With spaces between cells, rows that are all short show a name with a space in it.
         let is_shifted = self.delimiter == b' '
             && lengths.last().is_some_and(|&longest| longest < columns)
-            && !LABEL.iter().any(|name| self.columns[columns - 1].is(name));
+            && !is_text(columns - 1);
+        let fewest = (0..columns).rfind(is_full).map_or(0, |at| at + 1);
+        let ends_in_text = is_text(columns - 1) && 2 * numbers(columns - 1) < rows;
         Widths {
-            fewest: if is_shifted {
-                columns
-            } else {
-                (0..columns).rfind(is_full).map_or(0, |at| at + 1)
-            },
-            most: if 2 * numbers(columns - 1) < rows { usual } else { usize::MAX },
+            fewest: if is_shifted { columns } else { fewest },
+            most: if ends_in_text { usual } else { usize::MAX },
         }
     }
 

@@ -60,10 +60,18 @@ impl Sheet {
             ended,
             is_at_end: false,
             rows,
-            widths: layout.widths(),
+            widths: Widths { fewest: 0, most: usize::MAX },
             layout,
             decimal,
         })
+    }
+
+    /// Refuses rows from now on whose width, beside that of the first, shows that numbers have moved.
+    pub(super) fn watch_widths(&mut self) {
+        // The two rows that a live pipe has sent show nothing.
+        if !self.stream.is_pipe() || self.layout.sample.len() >= 50 {
+            self.widths = self.layout.widths();
+        }
     }
 
     /// The columns, in order.

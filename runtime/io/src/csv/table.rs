@@ -52,7 +52,8 @@ impl Table {
         };
         let header =
             Header { fits: &fits, otherwise: rule.columns.as_deref(), expected: &expected };
-        let sheet = Sheet::open(stream, header)?;
+        let mut sheet = Sheet::open(stream, header)?;
+        sheet.watch_widths();
         let clock = Clock::of(&sheet, rule)?;
         let prefix = rule.prefix.clone();
         let mut table = Self {

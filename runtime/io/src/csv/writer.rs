@@ -31,9 +31,31 @@ pub struct Writer<W: Write> {
     /// Each signal's column, and each column's value.
     columns: Vec<Option<usize>>,
     row: Vec<Option<f64>>,
+    paces: Vec<Pace>,
     /// The time of the last value, and for held rows their period and the next one's time.
     time: Option<Time>,
     held: Option<(Time, Time)>,
+}
+
+/// How a column's samples have come, by which held rows tell a dead signal from one sent on change.
+#[derive(Clone, Copy, Default)]
+struct Pace {
+    samples: u64,
+    last: Time,
+    longest_gap: Time,
+}
+
+impl Pace {
+    fn note(&mut self, time: Time) {
+        let gap = if self.samples == 0 { 0 } else { time.saturating_sub(self.last) };
+        *self =
+            Self { samples: self.samples + 1, last: time, longest_gap: self.longest_gap.max(gap) };
+    }
+
+    fn is_dead_at(&self, time: Time) -> bool {
+        let patience = LONGEST_HOLD.max(self.longest_gap.saturating_mul(4));
+        self.samples >= 100 && time.saturating_sub(self.last) > patience
+    }
 }
 
 /// `text` as a cell that a spreadsheet shows, and does not run as a formula.
@@ -91,7 +113,8 @@ impl<W: Write> Writer<W> {
         }
         out.write_all(b"\n")?;
         let is_long = matches!(layout, Layout::Long);
-        Ok(Self { out, is_long, framings: Vec::new(), columns: positions, row, time: None, held })
+        let (framings, paces) = (Vec::new(), vec![Pace::default(); row.len()]);
+        Ok(Self { out, is_long, framings, columns: positions, row, paces, time: None, held })
     }
 
     /// Writes values of `signals`, which are in order of time.
@@ -118,6 +141,7 @@ impl<W: Write> Writer<W> {
             } else if let Some(&Some(column)) = self.columns.get(signal as usize) {
                 self.move_to(time, self.row[column].is_some())?;
                 self.row[column] = Some(value);
+                self.paces[column].note(time);
             }
         }
         Ok(())
@@ -137,6 +161,9 @@ impl<W: Write> Writer<W> {
             (-SECOND..=LONGEST_HOLD.max(period)).contains(&time.saturating_sub(last))
         });
         while goes_on && next < time {
+            for (value, pace) in self.row.iter_mut().zip(&self.paces) {
+                value.take_if(|_| pace.is_dead_at(next));
+            }
             self.write_row(next)?;
             next += period;
         }

@@ -1,7 +1,5 @@
 //! The lines that a sensor prints: numbers under known columns, or names with their numbers.
 
-use std::collections::hash_map::Entry;
-
 use onset::Time;
 use rustc_hash::FxHashMap;
 
@@ -26,17 +24,21 @@ pub(super) struct Parser {
     origin: String,
     rule: FileRule,
     meanings: FxHashMap<Box<[u8]>, Meaning>,
-    /// Each signal and its unit, by its name as that is compared.
-    signals: FxHashMap<String, (u32, Option<String>)>,
+    /// Each signal and its first spelling, by its name as that is compared and its unit.
+    signals: FxHashMap<(String, Option<String>), (u32, Vec<u8>)>,
     columns: Vec<Meaning>,
-    /// The last line of words, which is the header if numbers of its width follow.
-    words: Vec<u8>,
+    /// The lines of words since the last numbers, the latest first. One may be their header.
+    words: [Vec<u8>; 4],
     follower: Follower,
     pub garbled: u64,
 }
 
+fn is_delimited(line: &[u8]) -> bool {
+    memchr::memchr3(b',', b';', b'\t', line).is_some()
+}
+
 fn cells(line: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
-    let is_delimited = memchr::memchr3(b',', b';', b'\t', line).is_some();
+    let is_delimited = is_delimited(line);
     let delimiters: &[u8] = if is_delimited { b",;\t" } else { b" " };
     let line = line.strip_suffix(b",").unwrap_or(line);
     line.split(move |byte| delimiters.contains(byte))
@@ -63,23 +65,39 @@ fn token<'a>(text: &'a [u8], ends: &[u8]) -> (&'a [u8], &'a [u8]) {
     (word.trim_ascii(), rest)
 }
 
-/// The names and values of `a:1,b:2`, `a = 1 b = 2` or a flat JSON object. A number with no name, as
-/// after a decimal comma, or a nested value is `None`.
+/// What follows the list or the object that `text` starts with.
+fn after_nested(mut text: &[u8]) -> &[u8] {
+    let mut depth = 0;
+    while let [first, rest @ ..] = text {
+        depth += i32::from(b"[{".contains(first)) - i32::from(b"]}".contains(first));
+        text = if b"\"'".contains(first) { token(text, b"").1 } else { rest };
+        if depth == 0 {
+            break;
+        }
+    }
+    text
+}
+
+/// The names and values of `a:1,b:2`, `a = 1 b = 2` or a JSON object, but for nested ones. A value
+/// that may have a decimal comma is `None`.
 fn pairs(mut line: &[u8]) -> impl Iterator<Item = Option<(&[u8], &[u8])>> + Clone {
     std::iter::from_fn(move || {
         loop {
             let start = line.iter().position(|byte| !b",;\t {}".contains(byte))?;
-            let (name, value);
-            (name, line) = token(&line[start..], b":=,;\t}");
-            let is_nameless = name.split(|&byte| byte == b' ').next().and_then(number).is_some();
-            match line.trim_ascii_start() {
-                _ if is_nameless => return Some(None),
-                [b':' | b'=', rest @ ..] => {
-                    let rest = rest.trim_ascii_start();
-                    (value, line) = token(rest, b",;\t }");
-                    return Some((!matches!(rest, [b'{' | b'[', ..])).then_some((name, value)));
+            let (name, rest) = token(&line[start..], b":=,;\t}");
+            line = rest.trim_ascii_start();
+            let [b':' | b'=', rest @ ..] = line else { continue };
+            line = rest.trim_ascii_start();
+            match token(line, b",;\t }") {
+                _ if matches!(line, [b'{' | b'[', ..]) => line = after_nested(line),
+                // The name was a heading, as in `IMU: x=1`.
+                (value, _) if value.contains(&b'=') && line.starts_with(value) => {}
+                (value, rest) => {
+                    line = rest;
+                    let is_whole = number(value).is_some() && !value.contains(&b'.');
+                    let is_cut = is_whole && matches!(rest, [b',', b'0'..=b'9', ..]);
+                    return Some((!is_cut).then_some((name, value)));
                 }
-                _ => {}
             }
         }
     })
@@ -100,15 +118,17 @@ impl Parser {
         let (meanings, signals, columns, words, follower, garbled) = Default::default();
         let mut parser =
             Self { origin, rule, meanings, signals, columns, words, follower, garbled };
-        for name in parser.rule.columns.clone().unwrap_or_default() {
-            let meaning = parser.meaning(name.as_bytes(), mapping)?;
+        let names = parser.rule.columns.clone().unwrap_or_default();
+        for name in &names {
+            let meaning = parser.meaning(name.as_bytes(), names.join(",").as_bytes(), mapping)?;
             parser.columns.push(meaning);
         }
         mapping.expect_anything();
         Ok(parser)
     }
 
-    fn meaning(&mut self, name: &[u8], mapping: &mut Mapping) -> Result<Meaning> {
+    /// What a `name` in `line` stands for.
+    fn meaning(&mut self, name: &[u8], line: &[u8], mapping: &mut Mapping) -> Result<Meaning> {
         if let Some(&meaning) = self.meanings.get(name) {
             return Ok(meaning);
         }
@@ -124,16 +144,16 @@ impl Parser {
             None => {
                 let column =
                     Column { name: format!("{}{}", self.rule.prefix, column.name), ..column };
-                // Noise can change a letter's case or a unit, and must not make a channel ambiguous.
-                match self.signals.entry(key(&column.name)) {
-                    Entry::Occupied(known) if known.get().1 == column.unit => {
-                        Meaning::Signal(known.get().0)
+                // Noise can change a letter's case, which must not make a channel ambiguous.
+                let compared = (key(&column.name), column.unit.clone());
+                match self.signals.get(&compared) {
+                    Some((signal, first)) if memchr::memmem::find(line, first).is_none() => {
+                        Meaning::Signal(*signal)
                     }
-                    Entry::Occupied(_) => Meaning::Nothing,
-                    Entry::Vacant(new) => {
-                        let unit = column.unit.clone();
+                    _ => {
                         let signal = mapping.register(Signal::of_column(column, &self.origin))?;
-                        Meaning::Signal(new.insert((signal, unit)).0)
+                        self.signals.entry(compared).or_insert((signal, name.into()));
+                        Meaning::Signal(signal)
                     }
                 }
             }
@@ -153,15 +173,16 @@ impl Parser {
         let is_named = memchr::memchr2(b':', b'=', line).is_some();
         let (mut time, before) = (arrival, sink.values.len());
         if !is_named && cells(line).all(|cell| number(cell).is_none()) {
-            self.words.clear();
-            self.words.extend_from_slice(line);
+            self.words.rotate_right(1);
+            self.words[0].clear();
+            self.words[0].extend_from_slice(line);
         } else if !is_whole {
         } else if is_named
             && pairs(line).all(|pair| pair.is_some())
             && pairs(line).flatten().any(|(_, cell)| value(cell).is_some())
         {
             for (name, cell) in pairs(line).flatten() {
-                let meaning = self.meaning(name, sink.mapping)?;
+                let meaning = self.meaning(name, line, sink.mapping)?;
                 self.put(meaning, cell, &mut time, sink);
             }
         } else if !is_named
@@ -180,10 +201,19 @@ impl Parser {
 
     fn has_columns_for(&mut self, line: &[u8], mapping: &mut Mapping) -> Result<bool> {
         let width = cells(line).count();
-        if self.columns.is_empty() && cells(&self.words).count() == width {
-            let header = std::mem::take(&mut self.words);
-            self.columns =
-                cells(&header).map(|name| self.meaning(name, mapping)).collect::<Result<_>>()?;
+        // A later header must have the known names, or any message of its width would be one.
+        let is_header = |words: &&Vec<u8>| {
+            (cells(words).count(), is_delimited(words)) == (width, is_delimited(line))
+                && (self.columns.is_empty()
+                    || cells(words).all(|name| self.meanings.contains_key(name)))
+        };
+        let header = self.words.iter().filter(|words| !words.is_empty()).find(is_header);
+        if let Some(header) = header.filter(|_| self.rule.columns.is_none()).cloned() {
+            let meanings = cells(&header).map(|name| self.meaning(name, &header, mapping));
+            self.columns = meanings.collect::<Result<_>>()?;
+        }
+        if self.columns.len() == width {
+            self.words.iter_mut().for_each(Vec::clear);
         }
         Ok(self.columns.len() == width)
     }
@@ -227,6 +257,8 @@ mod tests {
             "a: 1.5 m/s, at=10:00:00, c:, b:true",
             r#"{"a":1.5,"error":"","id":"imu \"1\", 2","at":"2026-03-01 10:00:00","b":true}"#,
             "{'a': 1.5, 'b': True}",
+            "IMU data: a=1.5 b=1.0,173",
+            r#"{"a":1.5,"q":[1,0],"in":{"a":7,"text":"]}"},"b":1}"#,
         ] {
             assert_eq!(read(line), Some(vec![("a", 1.5), ("b", 1.0)]), "{line}");
         }
@@ -234,10 +266,8 @@ mod tests {
     }
 
     #[test]
-    fn a_number_with_no_name_garbles_the_line() {
-        for line in
-            ["a=0,15;b=0,25", "a=0,15 b=1", r#"{"a":[1,2]}"#, r#"{"a":{"x":1},"b":{"x":2}}"#]
-        {
+    fn a_decimal_comma_garbles_the_line() {
+        for line in ["a=0,15;b=0,25", "a=0,15 b=1"] {
             assert_eq!(read(line), None, "{line}");
         }
     }

@@ -119,7 +119,8 @@ impl Array {
     pub fn rows(&self, rows: Range<usize>) -> Result<Vec<f32>> {
         let bytes = self.bytes(rows)?;
         // Feature files are gigabytes of this one type.
-        if self.items == [Item { coding: Coding::Float, size: 4, is_big_endian: false }] {
+        if self.items == [Item { coding: Coding::Float, size: 4, is_big_endian: false, unit: None }]
+        {
             return Ok(bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect());
         }
         Ok(self

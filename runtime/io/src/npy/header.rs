@@ -4,6 +4,7 @@
 
 use std::io::Read;
 
+use crate::TimeUnit;
 use crate::bytes::{Coding, little};
 use crate::error::quoted;
 
@@ -18,14 +19,18 @@ pub(super) struct Item {
     pub coding: Coding,
     pub size: usize,
     pub is_big_endian: bool,
+    /// Of a date or a duration.
+    pub unit: Option<TimeUnit>,
 }
 
 impl Item {
     fn of(kind: &Literal) -> Result<Self, String> {
         let Literal::Text(kind) = kind else {
-            return Err("its records hold more than plain numbers; save it as float32".into());
+            return Err("its records hold more than plain numbers; save it as float64".into());
         };
+        let unit = kind.split(['[', ']']).nth(1).and_then(TimeUnit::named);
         let (order, coding, size) = match *kind.as_bytes() {
+            [order, b'M' | b'm', b'8', ..] if unit.is_some() => (order, Some(Coding::Signed), b'8'),
             [order, b'f', size @ (b'2' | b'4' | b'8')] => (order, Some(Coding::Float), size),
             [order, b'i', size] => (order, Some(Coding::Signed), size),
             [order, b'u' | b'b', size] => (order, Some(Coding::Unsigned), size),
@@ -33,10 +38,10 @@ impl Item {
         };
         match coding.filter(|_| b"<>|".contains(&order) && b"1248".contains(&size)) {
             Some(coding) => {
-                Ok(Self { coding, size: (size - b'0').into(), is_big_endian: order == b'>' })
+                Ok(Self { coding, size: (size - b'0').into(), is_big_endian: order == b'>', unit })
             }
             None => {
-                Err(format!("its type, {}, is not read; save it as float32", quoted(kind.as_ref())))
+                Err(format!("its type, {}, is not read; save it as float64", quoted(kind.as_ref())))
             }
         }
     }

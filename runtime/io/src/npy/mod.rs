@@ -16,6 +16,8 @@ pub use array::Array;
 use header::Item;
 
 const ROWS: usize = 1024;
+/// The nanoseconds to which times may be rounded by their type.
+const COARSEST: f64 = 2e7;
 const MAX_COLUMNS: usize = 16_384;
 
 enum Clock {
@@ -49,10 +51,30 @@ impl ArrayFeed {
                 let times = array.cells(&first).skip(at).step_by(array.columns);
                 let times: Vec<_> =
                     times.map(|(item, cell)| item.coding.read(cell, item.is_big_endian)).collect();
+                let item = array.items[at % array.items.len()];
                 let unit = match &columns[at].unit {
+                    _ if item.unit.is_some() => item.unit,
                     Some(unit) => TimeUnit::named(unit),
                     None => suffix.or(rule.time_unit).or_else(|| evident_unit(&times)),
                 };
+                // A short float's steps grow with it, so the last row's are the longest.
+                let last = array.bytes(array.length - 1..array.length)?;
+                let last = array
+                    .cells(&last)
+                    .nth(at)
+                    .map(|(item, cell)| item.coding.read(cell, item.is_big_endian));
+                let precision = match (item.coding, item.size) {
+                    (Coding::Float, 2) => half::f16::EPSILON.into(),
+                    (Coding::Float, 4) => f32::EPSILON.into(),
+                    _ => 0.0,
+                };
+                let length = unit.unwrap_or(TimeUnit::S).length() as f64;
+                if last.is_some_and(|last| last.abs() * precision * length > COARSEST) {
+                    return Err(fail(format!(
+                        "{:?} has too few digits for such times; save it as float64",
+                        columns[at].name
+                    )));
+                }
                 Clock::Column(
                     at,
                     unit.ok_or_else(|| {

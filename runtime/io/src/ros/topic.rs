@@ -49,6 +49,8 @@ pub(super) struct Topic {
     /// Whether any of its fields has been read. Until then, a bad message is nobody's loss.
     is_read: bool,
     places: Place<Role>,
+    /// The last message's time, and whether that was its stamp.
+    last: (Time, bool),
 }
 
 impl Topic {
@@ -64,6 +66,7 @@ impl Topic {
             is_can,
             is_read: is_can,
             places: Place::default(),
+            last: (Time::MIN, false),
         }
     }
 
@@ -75,7 +78,7 @@ impl Topic {
         decoder: &mut Decoder,
         sink: &mut Sink,
     ) -> Result<()> {
-        let Self { name, origin, number, kind, is_can, is_read, places } = self;
+        let Self { name, origin, number, kind, is_can, is_read, places, last } = self;
         let (mut frame, mut stamp, mut failure, before) =
             (Frame::new(), 0 as Time, None, sink.values.len());
         let mut each = |path: &Path, kept: &mut Option<Role>, value: f64| {
@@ -109,7 +112,13 @@ impl Topic {
                 )
             }));
         }
-        frame.time = if stamp.abs_diff(logged) <= SAME_CLOCK { stamp } else { logged };
+        // A lag near the limit must not make the topic's samples change places.
+        let is_stamped = match *last {
+            (_, true) => stamp.abs_diff(logged) <= 2 * SAME_CLOCK,
+            (time, false) => stamp.abs_diff(logged) <= SAME_CLOCK && stamp >= time,
+        };
+        frame.time = if is_stamped { stamp } else { logged };
+        *last = (frame.time, is_stamped);
         sink.values[before..].iter_mut().for_each(|value| value.time = frame.time);
         if *is_can {
             frame.interface = *number;

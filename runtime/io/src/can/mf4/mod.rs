@@ -11,7 +11,7 @@ use std::os::unix::fs::FileExt;
 
 use onset::Time;
 
-use super::{Frame, Log};
+use super::{Frame, Kind, Log};
 use crate::csv::Next;
 use crate::{Error, Result};
 use block::{Blocks, invalid};
@@ -20,15 +20,30 @@ use records::Records;
 /// Among the steps that finishing a file still needs: the length of the last data block.
 const LENGTH_UNWRITTEN: u8 = 0x04;
 
+/// The frames that are looked at to tell how buses are counted.
+const GLANCE: usize = 4096;
+
 pub(crate) struct Mf4 {
     name: String,
     /// Each data group that has not ended, with its next frame once that is read.
     groups: Vec<(Records, Option<Frame>)>,
     is_cut: bool,
+    /// Whether its buses count from zero, as python-can's do, and not from one as the standard says.
+    counts_from_zero: bool,
 }
 
 impl Mf4 {
     pub fn open(name: &str, file: File) -> Result<Self> {
+        let second = file.try_clone().map_err(|error| Error::new(name, error))?;
+        let (mut start, mut frame) = (Self::start(name, second, true)?, Frame::new());
+        // Counted from zero, bus 0 is given as 1.
+        let mut buses = (0..GLANCE).map_while(|_| {
+            (start.next(&mut frame).ok()? == Next::Row).then_some((frame.interface, frame.kind))
+        });
+        Self::start(name, file, buses.any(|bus| bus == (1, Kind::Data)))
+    }
+
+    fn start(name: &str, file: File, counts_from_zero: bool) -> Result<Self> {
         let groups = Self::groups(file).map_err(|error| match error.kind() {
             ErrorKind::UnexpectedEof => {
                 Error::new(name, "the file ends before its channels are described")
@@ -36,7 +51,7 @@ impl Mf4 {
             _ => Error::new(name, error),
         })?;
         let groups = groups.into_iter().map(|group| (group, None)).collect();
-        Ok(Self { name: name.into(), groups, is_cut: false })
+        Ok(Self { name: name.into(), groups, is_cut: false, counts_from_zero })
     }
 
     fn groups(file: File) -> io::Result<Vec<Records>> {
@@ -78,6 +93,13 @@ impl Log for Mf4 {
             Some(next) => *frame = next,
             None if std::mem::take(&mut self.is_cut) => return Err(Error::cut_off(&self.name)),
             None => return Ok(Next::End),
+        }
+        frame.interface = frame.interface.saturating_add(self.counts_from_zero.into());
+        if frame.interface == 0 && frame.kind == Kind::Data {
+            return Err(Error::new(
+                &self.name,
+                "a bus 0 begins late, so the others' numbers are unclear; save it as BLF",
+            ));
         }
         Ok(Next::Row)
     }
