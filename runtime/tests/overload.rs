@@ -96,10 +96,15 @@ fn each_frame_is_delivered_or_counted_and_results_recover() {
 
     // With no stage held, it is the caller.
     for held in [Some(Stage::Inference), None] {
-        let (reads, mut results) = (AtomicU64::new(0), Vec::new());
+        let ([reads, delivered, newest], mut results) = ([0; 3].map(AtomicU64::new), Vec::new());
         let read = |at, batch: &mut Vec<Input>| {
             reads.store(at, Relaxed);
-            thread::sleep(Duration::from_micros(if at < HELD { 100 } else { 2000 }));
+            thread::sleep(Duration::from_micros(100));
+            // From then on it sends one frame for each two that come out, until none is waiting.
+            wait_until("the backlog shrinks", || {
+                delivered.load(Relaxed) >= 2 * at.saturating_sub(HELD)
+                    || newest.load(Relaxed) + 4 >= at
+            });
             batch.extend(round(at as Time * PERIOD));
             at + 1 < ROUNDS
         };
@@ -110,6 +115,8 @@ fn each_frame_is_delivered_or_counted_and_results_recover() {
             |delivery| {
                 hold(None);
                 results.extend(delivery.frame().map(|frame| (frame.time, frame.evidence.total)));
+                delivered.fetch_add(1, Relaxed);
+                newest.store(results.last().map_or(0, |last| (last.0 / PERIOD) as u64), Relaxed);
             },
         );
         assert!(counts.dropped_frames > 0 && counts.dropped_inputs == 0, "{counts:?}");
