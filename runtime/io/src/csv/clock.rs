@@ -152,7 +152,19 @@ pub(crate) fn evident_unit(values: &[f64]) -> Option<TimeUnit> {
 
 /// Reads a number in `unit`, an ISO 8601 date, a time of day, or a date in `format`. A date with no
 /// offset is taken as UTC.
+#[inline(always)]
 pub fn parse_time(
+    cell: &[u8],
+    unit: TimeUnit,
+    format: Option<&str>,
+) -> std::result::Result<Time, String> {
+    match format.is_none().then(|| decimal(cell, unit)) {
+        Some(Some(time)) if time.abs() <= i128::from(MAX_TIME) => Ok(time as Time),
+        _ => any_time(cell, unit, format),
+    }
+}
+
+fn any_time(
     cell: &[u8],
     unit: TimeUnit,
     format: Option<&str>,

@@ -163,7 +163,7 @@ impl TableFeed {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn put_cell(
     sheet: &mut Sheet,
     column: usize,

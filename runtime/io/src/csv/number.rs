@@ -71,8 +71,8 @@ impl Decimal {
     }
 }
 
-#[inline]
-fn parse(cell: &[u8]) -> Option<f64> {
+#[inline(always)]
+pub(super) fn parse(cell: &[u8]) -> Option<f64> {
     fast_float2::parse(cell).ok()
 }
 

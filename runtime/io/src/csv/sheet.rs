@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::Column;
 use super::layout::{Header, Layout, Widths, is_comment};
-use super::number::{Decimal, is_number, may_be_grouped};
+use super::number::{Decimal, is_number, may_be_grouped, parse};
 use super::rows::{MAX_ROW_BYTES, Next, Rows};
 use super::short::CELLS;
 use crate::error::quoted;
@@ -95,6 +95,7 @@ impl Sheet {
     }
 
     /// Moves to the next row. It never waits for a pipe.
+    #[inline(always)]
     pub fn advance(&mut self) -> Result<Next> {
         loop {
             while self.unread.is_empty() && !self.ended {
@@ -126,15 +127,20 @@ impl Sheet {
         }
     }
 
+    #[inline(always)]
     fn is_filler(&self) -> bool {
         let header = self.layout.header.iter().map(String::as_bytes);
         match self.rows.cell(0) {
             [b'#', ..] | [] if is_comment(self.rows.cells()) || self.rows.is_blank() => true,
-            first => header.clone().next() == Some(first) && self.rows.cells().eq(header),
+            first => {
+                header.clone().next().is_some_and(|name| name.first() == first.first())
+                    && self.rows.cells().eq(header)
+            }
         }
     }
 
     /// A row may lack cells at its end or have empty ones more, unless that shows that its numbers have moved.
+    #[inline(always)]
     fn check_width(&self) -> Result<()> {
         let (width, columns) = (self.rows.len(), self.columns().len());
         let ends_in_number = || self.text(columns - 1).is_ok_and(is_number);
@@ -186,7 +192,15 @@ impl Sheet {
     }
 
     /// A cell of this row as a number, or `None` if it is empty or marked as missing.
+    #[inline(always)]
     pub fn number(&mut self, column: usize) -> Result<Option<f64>> {
+        match (self.decimal != Decimal::Comma).then(|| parse(self.rows.cell(column))) {
+            Some(Some(value)) => Ok(Some(value)),
+            _ => self.any_number(column),
+        }
+    }
+
+    fn any_number(&mut self, column: usize) -> Result<Option<f64>> {
         self.decimal.number(self.rows.cell(column)).map_err(|cause| self.error_in(column, cause))
     }
 

@@ -147,6 +147,7 @@ impl Table {
     }
 
     /// As [`Sheet::advance`].
+    #[inline]
     pub fn advance(&mut self) -> Result<Next> {
         match self.sheet.advance()? {
             // The last cell of a row that is cut off may be a part of a number.
