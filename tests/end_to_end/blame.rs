@@ -10,6 +10,17 @@ use crate::service::{PIPED, Service, answers, long_drive, wait_until};
 
 const PROFILE: &str = "inputs = [\"udp:0\"]\nprofile = \"car.toml\"";
 
+/// A board with releases 1 and 2 installed in turn, of which one carries the board's profile.
+fn with_two(carrier: u32) -> Folder {
+    let folder = board(PROFILE);
+    folder.write("car.toml", "");
+    for number in [1, 2] {
+        folder.sign(if number == carrier { "DRIVING --carry car.toml" } else { "DRIVING" }, number);
+        folder.must(&format!("install {number}.onset"));
+    }
+    folder
+}
+
 /// Ends the trial, as enough healthy frames would.
 fn pass_trial(folder: &Folder) {
     let mut stored: serde_json::Value =
@@ -20,12 +31,7 @@ fn pass_trial(folder: &Folder) {
 
 #[test]
 fn nothing_rolls_back_to_a_bundle_that_cannot_start() {
-    let folder = board(PROFILE);
-    folder.write("car.toml", "");
-    folder.sign("DRIVING", 1);
-    folder.sign("DRIVING --carry car.toml", 2);
-    folder.must("install 1.onset");
-    folder.must("install 2.onset");
+    let folder = with_two(2);
     fs::remove_file(folder.path("car.toml")).unwrap();
     let (code, refusal) = folder.field("rollback");
     assert!(code == 1 && refusal["message"].as_str().unwrap().contains("car.toml"), "{refusal}");
@@ -41,12 +47,7 @@ fn nothing_rolls_back_to_a_bundle_that_cannot_start() {
 
 #[test]
 fn a_slip_in_the_boards_profile_costs_no_proven_bundle() {
-    let folder = board(PROFILE);
-    folder.write("car.toml", "");
-    folder.sign("DRIVING --carry car.toml", 1);
-    folder.sign("DRIVING", 2);
-    folder.must("install 1.onset");
-    folder.must("install 2.onset");
+    let folder = with_two(1);
     pass_trial(&folder);
     folder.write("car.toml", "scael = 1");
     let service = Service::start(&folder);

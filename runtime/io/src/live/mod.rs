@@ -3,6 +3,7 @@
 mod address;
 mod clock;
 mod iio;
+mod line;
 mod overflow;
 mod port;
 mod text;

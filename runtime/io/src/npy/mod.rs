@@ -47,43 +47,7 @@ impl ArrayFeed {
         let columns: Vec<_> = names.iter().map(|name| Column::parse(name)).collect();
         let clock = match (find_column(&columns, rule), rule.rate) {
             (Some((at, suffix)), _) => {
-                let first = array.bytes(0..array.length.min(200))?;
-                let times = array.cells(&first).skip(at).step_by(array.columns);
-                let times: Vec<_> =
-                    times.map(|(item, cell)| item.coding.read(cell, item.is_big_endian)).collect();
-                let item = array.items[at % array.items.len()];
-                let unit = match &columns[at].unit {
-                    _ if item.unit.is_some() => item.unit,
-                    Some(unit) => TimeUnit::named(unit),
-                    None => suffix.or(rule.time_unit).or_else(|| evident_unit(&times)),
-                };
-                // A short float's steps grow with it, so the last row's are the longest.
-                let last = array.bytes(array.length - 1..array.length)?;
-                let last = array
-                    .cells(&last)
-                    .nth(at)
-                    .map(|(item, cell)| item.coding.read(cell, item.is_big_endian));
-                let precision = match (item.coding, item.size) {
-                    (Coding::Float, 2) => half::f16::EPSILON.into(),
-                    (Coding::Float, 4) => f32::EPSILON.into(),
-                    _ => 0.0,
-                };
-                let length = unit.unwrap_or(TimeUnit::S).length() as f64;
-                if last.is_some_and(|last| last.abs() * precision * length > COARSEST) {
-                    return Err(fail(format!(
-                        "{:?} has too few digits for such times; save it as float64",
-                        columns[at].name
-                    )));
-                }
-                Clock::Column(
-                    at,
-                    unit.ok_or_else(|| {
-                        fail(format!(
-                            "the unit of {:?} is unclear; set time_unit",
-                            columns[at].name
-                        ))
-                    })?,
-                )
+                Clock::Column(at, time_unit(&array, at, &columns[at], suffix.or(rule.time_unit))?)
             }
             (None, Some(rate)) if rate > 1e-3 && rate <= 1e5 => Clock::Rate(rate),
             (None, _) => {
@@ -97,6 +61,44 @@ impl ArrayFeed {
         });
         Ok(Self { signals: signals.collect::<Result<_>>()?, array, clock, row: 0 })
     }
+}
+
+/// The unit of the time `column`, which is at position `at`, if its type is fine enough for it.
+fn time_unit(
+    array: &Array,
+    at: usize,
+    column: &Column,
+    stated: Option<TimeUnit>,
+) -> Result<TimeUnit> {
+    let fail = |cause: String| Error::new(array.path.display(), cause);
+    let times = |rows| {
+        let bytes = array.bytes(rows)?;
+        let cells = array.cells(&bytes).skip(at).step_by(array.columns);
+        Result::Ok(
+            cells
+                .map(|(item, cell)| item.coding.read(cell, item.is_big_endian))
+                .collect::<Vec<_>>(),
+        )
+    };
+    let (item, name) = (array.items[at % array.items.len()], &column.name);
+    let unit = match &column.unit {
+        Some(unit) => TimeUnit::named(unit),
+        None => stated.or(evident_unit(&times(0..array.length.min(200))?)),
+    };
+    let unit = item.unit.or(unit);
+    let precision = match (item.coding, item.size) {
+        (Coding::Float, 2) => half::f16::EPSILON.into(),
+        (Coding::Float, 4) => f32::EPSILON.into(),
+        _ => 0.0,
+    };
+    // A float's steps grow with it, so the last row's are the longest.
+    let step = times(array.length - 1..array.length)?[0].abs() * precision;
+    if step * unit.unwrap_or(TimeUnit::S).length() as f64 > COARSEST {
+        return Err(fail(format!(
+            "{name:?} has too few digits for such times; save it as float64"
+        )));
+    }
+    unit.ok_or_else(|| fail(format!("the unit of {name:?} is unclear; set time_unit")))
 }
 
 /// Exact for whole numbers, where a float would blur a date's nanoseconds.
