@@ -100,7 +100,8 @@ fn labels_count_from_the_video_where_they_would_also_fit_the_sensors_clock() {
     folder.write("data/recipe.toml", "[video]\nbackbone = \"none\"\ncache = \"../cache\"\n");
     folder.run("onset-train extract data --out out");
     let targets = array(&folder, "out/target_perframe/a.npy");
-    let first = targets.chunks(2).position(|classes| classes[1] == 1.0).unwrap();
+    // Background, the action, and ambiguous.
+    let first = targets.chunks(3).position(|classes| classes[1] == 1.0).unwrap();
     assert!(first.abs_diff(70 * 5) <= 1, "{first}");
 }
 
