@@ -21,6 +21,17 @@ fn with_two(carrier: u32) -> Folder {
     folder
 }
 
+/// A service that has played the start of `drive`, and is then given release 2 with `new/car.toml`.
+fn flashed_on_the_way(folder: &Folder, drive: &str) -> Service {
+    folder.sign("DRIVING", 1);
+    folder.sign("DRIVING --carry new/car.toml", 2);
+    folder.must("install 1.onset");
+    let mut service = Service::start(folder);
+    service.play(drive, 20, 20);
+    folder.must("install 2.onset");
+    service
+}
+
 /// Ends the trial, as enough healthy frames would.
 fn pass_trial(folder: &Folder) {
     let mut stored: serde_json::Value =
@@ -92,12 +103,7 @@ fn a_bundle_on_trial_may_wait_for_a_signal_that_is_sent_on_change() {
     let profile = "[channel]\naccelerator = {}\nspeed = {}\nsteering_angle = {}\nyaw_rate = {}\nbrake.on_change = true";
     folder.write("car.toml", profile);
     folder.write("new/car.toml", format!("{profile} # A remark."));
-    folder.sign("DRIVING", 1);
-    folder.sign("DRIVING --carry new/car.toml", 2);
-    folder.must("install 1.onset");
-    let mut service = Service::start(&folder);
-    service.play(&drive, 20, 20);
-    folder.must("install 2.onset");
+    let mut service = flashed_on_the_way(&folder, &drive);
     service.play_until(&folder, (&drive, 20), |status| {
         status["service"]["waiting"] == "brake missing"
     });
@@ -118,12 +124,7 @@ fn a_bundle_that_misses_a_signal_which_is_sent_is_given_up() {
         format!("{others}\nbrake = {{ signal = 'label', on_change = true }}"),
     );
     let drive = edit_rows(&drive, |_, cells| cells[9].clear());
-    folder.sign("DRIVING", 1);
-    folder.sign("DRIVING --carry new/car.toml", 2);
-    folder.must("install 1.onset");
-    let mut service = Service::start(&folder);
-    service.play(&drive, 20, 20);
-    folder.must("install 2.onset");
+    let mut service = flashed_on_the_way(&folder, &drive);
     service.play_until(&folder, (&drive, 20), |status| !status["store"]["rejected"].is_null());
     assert!(folder.field("status").1.to_string().contains("frames were unhealthy"));
 }
