@@ -215,3 +215,11 @@ fn stored_features_are_played_in_real_time_only_if_asked() {
         assert!(start.elapsed() >= Duration::from_millis(600));
     }
 }
+
+#[test]
+fn a_model_of_features_prints_no_password() {
+    let folder = Folder::new();
+    folder.run(FEATURE_MODEL);
+    folder
+        .refuses("onset run model.onset rtsp://me:secret@127.0.0.1:1/x", &["error: rtsp:…: a URL"]);
+}

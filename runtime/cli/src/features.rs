@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use onset_io::Array;
+use onset_io::{Address, Array};
 
 /// Rows that are in memory at a time.
 const ROWS: usize = 256;
@@ -59,7 +59,9 @@ fn open(streams: &[(String, usize)], paths: &[PathBuf]) -> Result<Vec<Array>> {
         "this model reads feature files; give a .npy file for each of {}",
         names.join(", ")
     );
-    let arrays = paths.iter().map(|path| Array::open(path)).collect::<Result<Vec<_>, _>>()?;
+    // A URL is refused first, since the reader's message would print its password.
+    let open = |path: &PathBuf| Address::parse(path).and_then(|_| Array::open(path));
+    let arrays = paths.iter().map(open).collect::<Result<Vec<_>, _>>()?;
     for (array, (name, width)) in arrays.iter().zip(streams) {
         let path = array.path.display();
         ensure!(
